@@ -1,0 +1,132 @@
+//! Catalogs: where a table's current metadata is found, and how it is replaced atomically.
+//!
+//! One [`Catalog`] type covers SQL (SQLite and PostgreSQL), hadoop and REST catalogs. A commit is
+//! a single attempt whose [`CommitOutcome`] says what is known about it. Retrying is left to the
+//! caller, who must first look at what the table holds by then.
+
+mod config;
+mod document;
+mod error;
+mod failure;
+mod hadoop;
+mod merge;
+mod metadata_file;
+mod name;
+mod rest;
+mod secrets;
+mod sql;
+mod table;
+mod update;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bergflow_storage::{Location, Storage};
+use iceberg::{TableRequirement, TableUpdate};
+
+use self::config::CatalogType;
+pub use self::error::CatalogError;
+use self::failure::{Failure, outcome_of};
+use self::hadoop::HadoopCatalog;
+pub use self::name::TableName;
+use self::rest::RestCatalog;
+use self::sql::SqlCatalog;
+pub use self::table::{CommitOutcome, LoadedTable, NewTable};
+
+/// A handle on an Iceberg catalog. It is cheap to clone, and connects when it is first used.
+///
+/// Its futures must be polled with a tokio runtime entered.
+#[derive(Clone)]
+pub struct Catalog {
+    name: Arc<str>,
+    storage: Storage,
+    backend: Arc<dyn Backend>,
+}
+
+/// What each type of catalog provides, under the rules of [`Catalog`]'s methods.
+#[async_trait]
+trait Backend: Send + Sync {
+    async fn load(&self, name: &TableName) -> Result<Option<LoadedTable>, Failure>;
+
+    async fn create(&self, name: &TableName, table: NewTable) -> Result<LoadedTable, Failure>;
+
+    async fn commit(
+        &self,
+        base: &LoadedTable,
+        requirements: Vec<TableRequirement>,
+        updates: Vec<TableUpdate>,
+    ) -> Result<LoadedTable, Failure>;
+
+    fn own_files(&self) -> Vec<Location> {
+        Vec::new()
+    }
+}
+
+impl Catalog {
+    /// Checks the catalog's properties, without any I/O.
+    ///
+    /// With no `type`, `catalog-impl` or `uri`, the catalog is the SQLite file `catalog.db` in the
+    /// local folder that `warehouse` names.
+    pub fn new(
+        name: &str,
+        properties: &BTreeMap<String, String>,
+        storage: Storage,
+    ) -> Result<Catalog, CatalogError> {
+        let files = storage.clone();
+        let backend: Arc<dyn Backend> = match CatalogType::of(properties)? {
+            CatalogType::Embedded => Arc::new(SqlCatalog::embedded(name, properties, files)?),
+            CatalogType::Sql => Arc::new(SqlCatalog::new(name, properties, files)?),
+            CatalogType::Hadoop => Arc::new(HadoopCatalog::new(properties, files)?),
+            CatalogType::Rest => Arc::new(RestCatalog::new(properties, files)?),
+        };
+        Ok(Catalog { name: name.into(), storage, backend })
+    }
+
+    /// The storage that holds the tables' files, with any credentials the catalog has vended.
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// The files that make up the catalog itself, which a listing should skip.
+    pub fn own_files(&self) -> Vec<Location> {
+        self.backend.own_files()
+    }
+
+    /// Loads a table's current state, or `None` if there is no such table.
+    ///
+    /// This writes nothing, even where the catalog does not exist yet. Passing faults are retried.
+    pub async fn load(&self, name: &TableName) -> Result<Option<LoadedTable>, CatalogError> {
+        self.backend.load(name).await.map_err(|failure| failure.error)
+    }
+
+    /// Creates a table with the field ids of its schema, and its namespace if that is missing.
+    ///
+    /// A table that already exists is a [`CommitOutcome::Conflict`].
+    pub async fn create(
+        &self,
+        name: &TableName,
+        table: NewTable,
+    ) -> Result<CommitOutcome, CatalogError> {
+        outcome_of(self.backend.create(name, table).await)
+    }
+
+    /// Makes one attempt to apply `updates` to a table, provided that `requirements` hold.
+    ///
+    /// An error means that the commit did not land and that another attempt will not help.
+    pub async fn commit(
+        &self,
+        base: &LoadedTable,
+        requirements: Vec<TableRequirement>,
+        updates: Vec<TableUpdate>,
+    ) -> Result<CommitOutcome, CatalogError> {
+        outcome_of(self.backend.commit(base, requirements, updates).await)
+    }
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Catalog").field("name", &self.name).finish_non_exhaustive()
+    }
+}

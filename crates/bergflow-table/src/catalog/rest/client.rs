@@ -1,0 +1,138 @@
+//! Authenticated requests to a REST catalog.
+
+use std::sync::Arc;
+
+use bergflow_storage::RetryPolicy;
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderValue, Method};
+use object_store::client::{HttpRequest, HttpRequestBody};
+use serde_json::Value;
+use url::Url;
+
+use super::oauth::Tokens;
+use super::settings::{Settings, describe};
+use super::sigv4::Signer;
+use super::transport::{Purpose, Reply, Transport};
+use crate::catalog::CatalogError;
+use crate::catalog::failure::{Backoff, Effect, Failure};
+use crate::catalog::secrets::Secrets;
+
+pub(super) struct Request {
+    /// Completes "cannot ...".
+    action: String,
+    url: Url,
+    body: Option<Bytes>,
+}
+
+impl Request {
+    pub fn get(action: String, url: Url) -> Self {
+        Request { action, url, body: None }
+    }
+
+    pub fn post(action: String, url: Url, body: &Value) -> Self {
+        Request { action, url, body: Some(body.to_string().into()) }
+    }
+}
+
+pub(super) struct Client {
+    pub settings: Settings,
+    transport: Transport,
+    tokens: Tokens,
+    signer: Option<Signer>,
+    retry_policy: RetryPolicy,
+}
+
+impl Client {
+    pub fn new(
+        settings: Settings,
+        secrets: Arc<Secrets>,
+        retry_policy: RetryPolicy,
+    ) -> Result<Self, CatalogError> {
+        Ok(Client {
+            transport: Transport::new(&settings, secrets)?,
+            tokens: Tokens::new(&settings.oauth),
+            signer: settings.sigv4.as_ref().map(Signer::new).transpose()?,
+            settings,
+            retry_policy,
+        })
+    }
+
+    /// Takes on the settings that the server asked for, keeping the connection and the token.
+    pub fn reconfigure(&mut self, settings: Settings) -> Result<(), CatalogError> {
+        if self.settings.uri.scheme() == "https" && settings.uri.scheme() != "https" {
+            let problem = "is overridden by the server with an http:// URL, which would expose \
+                           credentials; correct the URL that the server advertises";
+            return Err(CatalogError::property("uri", problem));
+        }
+        if settings.oauth != self.settings.oauth {
+            self.tokens = Tokens::new(&settings.oauth);
+        }
+        self.signer = settings.sigv4.as_ref().map(Signer::new).transpose()?;
+        self.settings = settings;
+        Ok(())
+    }
+
+    /// Sends a request that is safe to repeat, until the reply is not a passing fault.
+    pub async fn send_with_retries(&self, request: &Request) -> Result<Reply, Failure> {
+        let mut backoff = Backoff::start(self.retry_policy);
+        loop {
+            let failure = match self.send(request).await {
+                Ok(reply) if reply.is_passing_fault() => reply.failure(),
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            backoff.wait_after(failure).await?;
+        }
+    }
+
+    /// Sends a request, and repeats it only if its token was turned away and there is a new one.
+    pub async fn send(&self, request: &Request) -> Result<Reply, Failure> {
+        let token = self.tokens.header(&self.settings, &self.transport, None).await?;
+        let reply = self.send_as(request, token.as_ref()).await?;
+        if !reply.is_unauthenticated() {
+            return Ok(reply);
+        }
+        let renewed = self.tokens.header(&self.settings, &self.transport, token.as_ref()).await?;
+        if renewed == token { Ok(reply) } else { self.send_as(request, renewed.as_ref()).await }
+    }
+
+    async fn send_as(
+        &self,
+        request: &Request,
+        token: Option<&HeaderValue>,
+    ) -> Result<Reply, Failure> {
+        let endpoint = format!("the REST catalog at {}", describe(&self.settings.uri));
+        let purpose = Purpose { action: request.action.clone(), endpoint };
+        let method = if request.body.is_some() { Method::POST } else { Method::GET };
+        let mut headers = self.settings.headers.clone();
+        if request.body.is_some() {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
+        if let Some(token) = token {
+            headers.insert(AUTHORIZATION, token.clone());
+        }
+        if let Some(signer) = &self.signer {
+            let body = HttpRequestBody::from(request.body.clone().unwrap_or_default());
+            let mut signed = HttpRequest::new(body);
+            *signed.method_mut() = method.clone();
+            *signed.headers_mut() = headers;
+            *signed.uri_mut() = request.url.as_str().parse::<http::Uri>().map_err(|cause| {
+                purpose.failure(Effect::Refused, format!("the URL cannot be signed: {cause}"))
+            })?;
+            signer.sign(&mut signed, &purpose, &self.transport.secrets).await?;
+            headers = std::mem::take(signed.headers_mut());
+        }
+
+        let mut outgoing = self
+            .transport
+            .http
+            .request(method, request.url.clone())
+            .timeout(self.settings.request_timeout)
+            .headers(headers);
+        if let Some(body) = &request.body {
+            outgoing = outgoing.body(body.clone());
+        }
+        self.transport.exchange(outgoing, purpose).await
+    }
+}

@@ -1,0 +1,61 @@
+//! The requests that load and change a table.
+
+use bytes::Bytes;
+use iceberg::{TableRequirement, TableUpdate};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::client::{Client, Request};
+use super::transport::Reply;
+use crate::catalog::document::Document;
+use crate::catalog::failure::{Effect, Failure};
+use crate::catalog::{CatalogError, LoadedTable, TableName};
+
+/// The reply to a load, a creation or a commit.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct TableReply<'a> {
+    metadata_location: Option<String>,
+    #[serde(borrow)]
+    metadata: &'a RawValue,
+}
+
+/// Asks for a table. `None` means that the catalog has no such table.
+pub(super) async fn fetch(client: &Client, name: &TableName) -> Result<Option<Reply>, Failure> {
+    let request = Request::get(format!("load table {name}"), client.settings.table_url(name));
+    let reply = client.send_with_retries(&request).await?;
+    Ok((!reply.says_no_such_table()).then_some(reply))
+}
+
+pub(super) async fn commit(
+    client: &Client,
+    name: &TableName,
+    requirements: &[TableRequirement],
+    updates: &[TableUpdate],
+) -> Result<LoadedTable, Failure> {
+    let body = json!({
+        "identifier": { "namespace": name.namespace(), "name": name.name() },
+        "requirements": requirements,
+        "updates": updates,
+    });
+    let url = client.settings.table_url(name);
+    let request = Request::post(format!("commit to table {name}"), url, &body);
+    changed_table(name, &client.send(&request).await?)
+}
+
+pub(super) fn table_in(name: &TableName, reply: &Reply) -> Result<LoadedTable, Failure> {
+    let table: TableReply<'_> = reply.json()?;
+    let location = table.metadata_location.unwrap_or_default();
+    let document = Document::parse(Bytes::copy_from_slice(table.metadata.get().as_bytes()))
+        .map_err(|cause| CatalogError::metadata(name, &location, cause))?;
+    Ok(document.stored_at(name, &location))
+}
+
+/// The table after a change. A success that cannot be read must not pass for a refusal.
+pub(super) fn changed_table(name: &TableName, reply: &Reply) -> Result<LoadedTable, Failure> {
+    if !reply.status.is_success() {
+        return Err(reply.failure());
+    }
+    table_in(name, reply).map_err(|failure| Failure { effect: Effect::Unknown, ..failure })
+}
