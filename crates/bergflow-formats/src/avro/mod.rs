@@ -1,0 +1,40 @@
+//! Avro container files.
+//!
+//! `apache-avro` supplies codecs. Its reader is not used, because it cannot skip a block or a
+//! column, and its schema parser drops ids and stops well short of the nesting limit.
+
+mod binary;
+mod codec;
+mod columns;
+mod container;
+mod datum;
+mod logical;
+mod scan;
+mod types;
+mod window;
+mod zstd;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use self::container::Container;
+pub(crate) use self::scan::{holds_null, scan_values};
+pub(crate) use self::zstd::decompress_zstd;
+use crate::source::Source;
+use crate::{FileFacts, FileFormat, FileSchema, FormatError, Stats};
+
+pub(crate) fn read_facts(source: &Source) -> Result<FileFacts, FormatError> {
+    let (mut container, types) = Container::open(source)?;
+    let schema = FileSchema::new(FileFormat::Avro, columns::convert(&types)?)?;
+    Ok(FileFacts {
+        schema: Arc::new(schema),
+        size: source.size(),
+        rows: container.count_rows()?,
+        stats: Stats::default(),
+        split_offsets: Vec::new(),
+    })
+}
+
+fn corrupt(cause: impl Display) -> FormatError {
+    FormatError::corrupt(FileFormat::Avro, cause)
+}

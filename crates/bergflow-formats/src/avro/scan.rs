@@ -1,0 +1,47 @@
+//! Reading one column, block by block.
+
+use super::container::Container;
+use super::datum::Rows;
+use crate::source::Source;
+use crate::{FileSchema, FormatError, ValueVisitor};
+
+pub(crate) fn scan_values(
+    source: &Source,
+    _schema: &FileSchema,
+    path: &[usize],
+    visit: &mut ValueVisitor<'_>,
+) -> Result<(), FormatError> {
+    let (mut container, types) = Container::open(source)?;
+    while let Some((count, data)) = container.next_block()? {
+        let mut rows = Rows::new(&types, &data);
+        for _ in 0..count {
+            if visit(rows.value(types.root(), path)?).is_break() {
+                return Ok(());
+            }
+        }
+        rows.finish()?;
+    }
+    Ok(())
+}
+
+pub(crate) fn holds_null(
+    source: &Source,
+    schema: &FileSchema,
+    path: &[usize],
+) -> Result<bool, FormatError> {
+    // The encoding of a required column has no way to say null.
+    if schema.along(path).last().is_some_and(|column| column.required) {
+        return Ok(false);
+    }
+    let (mut container, types) = Container::open(source)?;
+    while let Some((count, data)) = container.next_block()? {
+        let mut rows = Rows::new(&types, &data);
+        for _ in 0..count {
+            if rows.holds_null(types.root(), path)? {
+                return Ok(true);
+            }
+        }
+        rows.finish()?;
+    }
+    Ok(false)
+}

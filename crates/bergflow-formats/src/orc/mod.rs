@@ -1,0 +1,41 @@
+//! ORC files.
+//!
+//! `orc-rust` supplies the protobuf messages. Its readers are not used, because they panic on
+//! damaged streams and allocate whatever a length field asks for.
+
+mod compression;
+mod lz;
+mod proto;
+mod rle;
+mod scan;
+mod schema;
+mod stats;
+mod stream;
+mod stripe;
+mod tail;
+mod timestamp;
+mod values;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+pub(crate) use self::scan::{holds_null, scan_values};
+use self::tail::Tail;
+use crate::source::Source;
+use crate::{FileFacts, FileFormat, FileSchema, FormatError};
+
+pub(crate) fn read_facts(source: &Source) -> Result<FileFacts, FormatError> {
+    let tail = Tail::read(source)?;
+    let (columns, leaves) = schema::convert(&tail.types)?;
+    Ok(FileFacts {
+        schema: Arc::new(FileSchema::new(FileFormat::Orc, columns)?),
+        size: source.size(),
+        rows: tail.rows,
+        stats: stats::convert(&tail, &leaves)?,
+        split_offsets: tail.stripes.iter().map(|stripe| stripe.offset()).collect(),
+    })
+}
+
+fn corrupt(cause: impl Display) -> FormatError {
+    FormatError::corrupt(FileFormat::Orc, cause)
+}
