@@ -1,0 +1,124 @@
+//! Decides, one name at a time, what a listing takes and where it descends.
+
+use std::sync::OnceLock;
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde::{Deserialize, Serialize};
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+const HIDDEN_MARKS: [char; 2] = ['.', '_'];
+const ANY_DEPTH: &str = "**";
+
+pub(crate) fn has_wildcard(text: &str) -> bool {
+    text.contains(WILDCARDS)
+}
+
+/// The segments of a glob below its fixed prefix. With none, it takes every visible file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Glob {
+    segments: Vec<Segment>,
+}
+
+/// The indexes of the segments that a folder's entries may match next. One past the last
+/// segment means that the folder itself matched, and is listed whole.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Progress(Vec<usize>);
+
+impl Glob {
+    pub(crate) fn new(text: &str) -> Glob {
+        let mut segments = Vec::new();
+        for segment in text.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
+            // Beam users write `**.parquet` for `**/*.parquet`.
+            if segment.starts_with(ANY_DEPTH) && segment != ANY_DEPTH {
+                segments.push(Segment::new(ANY_DEPTH));
+                segments.push(Segment::new(&format!("*{}", segment.trim_start_matches('*'))));
+            } else {
+                segments.push(Segment::new(segment));
+            }
+        }
+        Glob { segments }
+    }
+
+    pub(crate) fn start(&self) -> Progress {
+        Progress(self.reachable_from(0).collect())
+    }
+
+    /// The progress inside the subfolder `name`, or `None` if nothing in it can match.
+    pub(crate) fn enter(&self, at: &Progress, name: &str) -> Option<Progress> {
+        let is_partition = name.contains('=');
+        let hidden = name.starts_with(HIDDEN_MARKS) && !is_partition;
+        let mut next: Vec<usize> = self.advance(at, name, hidden).collect();
+        next.sort_unstable();
+        next.dedup();
+        (!next.is_empty()).then_some(Progress(next))
+    }
+
+    pub(crate) fn takes_file(&self, at: &Progress, name: &str) -> bool {
+        let hidden = name.starts_with(HIDDEN_MARKS);
+        !name.ends_with("_$folder$")
+            && self.advance(at, name, hidden).any(|index| index == self.segments.len())
+    }
+
+    /// The text that every matching name starts with.
+    pub(crate) fn fixed_lead(&self, at: &Progress) -> &str {
+        let [only] = at.0.as_slice() else { return "" };
+        let segment = self.segments.get(*only);
+        segment.and_then(|segment| segment.text.split(WILDCARDS).next()).unwrap_or_default()
+    }
+
+    fn advance(&self, at: &Progress, name: &str, hidden: bool) -> impl Iterator<Item = usize> {
+        let step = move |&index: &usize| match self.segments.get(index) {
+            Some(segment) if segment.text != ANY_DEPTH => {
+                let allowed = !hidden || segment.spells_hidden_names();
+                (allowed && segment.matches(name)).then_some(index + 1)
+            }
+            _ => (!hidden).then_some(index),
+        };
+        at.0.iter().filter_map(step).flat_map(move |index| self.reachable_from(index))
+    }
+
+    /// `**` may match nothing, so the segment after it is due as well.
+    fn reachable_from(&self, index: usize) -> std::ops::RangeInclusive<usize> {
+        let rest = self.segments.iter().skip(index);
+        index..=index + rest.take_while(|segment| segment.text == ANY_DEPTH).count()
+    }
+}
+
+impl Progress {
+    /// Whether a listing from here takes every file that one from `other` takes.
+    pub(crate) fn covers(&self, other: &Progress) -> bool {
+        other.0.iter().all(|index| self.0.contains(index))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Segment {
+    text: String,
+    /// `None` for a plain name, which a malformed glob such as `{a` is taken to be.
+    #[serde(skip)]
+    matcher: OnceLock<Option<GlobMatcher>>,
+}
+
+impl Segment {
+    fn new(text: &str) -> Segment {
+        Segment { text: text.to_owned(), matcher: OnceLock::new() }
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        let matcher = self.matcher.get_or_init(|| self.compile());
+        name == self.text || matcher.as_ref().is_some_and(|matcher| matcher.is_match(name))
+    }
+
+    fn compile(&self) -> Option<GlobMatcher> {
+        if !has_wildcard(&self.text) {
+            return None;
+        }
+        let mut builder = GlobBuilder::new(&self.text);
+        let glob = builder.backslash_escape(false).empty_alternates(true).build().ok()?;
+        Some(glob.compile_matcher())
+    }
+
+    fn spells_hidden_names(&self) -> bool {
+        self.text.starts_with(HIDDEN_MARKS) || !self.text.contains(['*', '?', '['])
+    }
+}

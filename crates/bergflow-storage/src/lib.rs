@@ -1,0 +1,54 @@
+//! Locations, listing and object store clients for Bergflow.
+//!
+//! A [`Location`] names a file or folder on local disk, S3, Google Cloud Storage or Azure.
+//! [`Storage`] reads, writes and lists them, with the settings that an Iceberg or Hadoop user
+//! would write. It retries passing faults itself, and [`StorageError::kind`] says whether what
+//! remains concerns one file or the whole run.
+//!
+//! ```no_run
+//! use bergflow_storage::{Pattern, Resolved, Storage, StorageError};
+//! use futures::TryStreamExt;
+//!
+//! # async fn example() -> Result<(), StorageError> {
+//! let storage = Storage::default();
+//! let pattern = Pattern::parse("s3://lake/events/dt=2024-*/*.parquet")?;
+//! let Resolved::Folder(root) = storage.resolve(&pattern).await? else { return Ok(()) };
+//! let mut folders = vec![root];
+//! while let Some(folder) = folders.pop() {
+//!     let mut pages = storage.list(folder);
+//!     while let Some(page) = pages.try_next().await? {
+//!         folders.extend(page.folders);
+//!         for file in page.files {
+//!             let size = file.info.map(|info| info.size);
+//!             let tail = storage.read_tail(&file.location, size, 8).await?;
+//!             assert!(tail.bytes.ends_with(b"PAR1"));
+//!         }
+//!     }
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod error;
+mod file;
+mod glob;
+mod identity;
+mod listing;
+mod local;
+mod location;
+mod pattern;
+mod remote;
+mod retry;
+mod settings;
+mod storage;
+
+pub use error::{StorageError, StorageErrorKind};
+pub use file::{FileInfo, Tail};
+pub use identity::Fingerprint;
+pub use listing::{Folder, ListedFile, Page, Resolved};
+pub use local::{read_local_tail, stat_local};
+pub use location::Location;
+pub use pattern::Pattern;
+pub use remote::Renew;
+pub use retry::RetryPolicy;
+pub use storage::Storage;

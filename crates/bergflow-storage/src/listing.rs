@@ -1,0 +1,87 @@
+//! The records of a listing, whichever store it runs on.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::glob::{Glob, Progress};
+use crate::local::Trail;
+use crate::{FileInfo, Location, StorageError};
+
+/// The most entries in a page, which is also the most that S3 returns.
+pub(crate) const PAGE_SIZE: usize = 1000;
+
+/// What a [`Pattern`](crate::Pattern) turned out to name.
+#[derive(Clone, Debug)]
+pub enum Resolved {
+    /// One file.
+    File(ListedFile),
+    /// A folder to [list](crate::Storage::list). Under a glob, it may hold no match.
+    Folder(Folder),
+    /// Nothing: neither the name nor the glob's fixed prefix exists.
+    Missing,
+}
+
+/// A file that a listing found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListedFile {
+    /// Where it is.
+    pub location: Location,
+    /// `None` in a local listing, where it would cost a system call.
+    pub info: Option<FileInfo>,
+}
+
+/// Some of the entries directly in a folder, in no particular order.
+#[derive(Debug, Default)]
+pub struct Page {
+    /// The files that match.
+    pub files: Vec<ListedFile>,
+    /// The subfolders that may hold more.
+    pub folders: Vec<Folder>,
+    /// The URIs of entries that may match but cannot be listed, each with the reason.
+    pub unreadable: Vec<(String, StorageError)>,
+}
+
+/// A folder still to list, with all that is needed to go on in another process.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Folder {
+    location: Location,
+    root: Location,
+    pub(crate) glob: Arc<Glob>,
+    pub(crate) progress: Progress,
+    /// Empty in an object store, which has no links.
+    pub(crate) trail: Trail,
+}
+
+impl Folder {
+    pub(crate) fn at_root(root: Location, glob: Glob) -> Folder {
+        let progress = glob.start();
+        let trail = Trail::default();
+        Folder { location: root.clone(), root, glob: Arc::new(glob), progress, trail }
+    }
+
+    /// Where it is.
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// Where the listing began: the input folder, or the glob's fixed prefix.
+    pub fn root(&self) -> &Location {
+        &self.root
+    }
+
+    pub(crate) fn takes_file(&self, name: &str) -> bool {
+        self.glob.takes_file(&self.progress, name)
+    }
+
+    /// The subfolder `name`, unless nothing in it can match.
+    pub(crate) fn subfolder(&self, name: &str) -> Option<Folder> {
+        Some(Folder {
+            progress: self.glob.enter(&self.progress, name)?,
+            location: self.location.join(name),
+            root: self.root.clone(),
+            glob: Arc::clone(&self.glob),
+            trail: Trail::default(),
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! An input as a user writes it: a file, a folder or a glob.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Location;
+use crate::error::{Result, StorageError};
+use crate::glob::{Glob, has_wildcard};
+
+/// A file, folder or glob, as a path or URL.
+///
+/// `*`, `?`, `[a-z]` and `{a,b}` match within a segment, and `**` across segments. A folder that
+/// a glob matches is listed whole.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pattern {
+    /// The whole text, read as a plain name.
+    pub(crate) literal: Location,
+    /// The folder above the first wildcard, and what follows it.
+    pub(crate) glob: Option<(Location, Glob)>,
+}
+
+impl Pattern {
+    /// Parses a pattern without touching any store.
+    pub fn parse(text: &str) -> Result<Pattern> {
+        let literal = Location::parse(text)?;
+        // The text is split before it is made absolute: the working directory is never a glob.
+        let fixed = text.split_inclusive('/').take_while(|segment| !has_wildcard(segment));
+        let (root, rest) = text.split_at(fixed.map(str::len).sum());
+        if rest.is_empty() {
+            return Ok(Pattern { literal, glob: None });
+        }
+        if rest.split('/').any(|segment| segment == "..") {
+            let message = format!("{text} has `..` after a wildcard; write the path without it");
+            return Err(StorageError::invalid_location(message));
+        }
+        let root = Location::parse(if root.is_empty() { "." } else { root })?;
+        Ok(Pattern { literal, glob: Some((root, Glob::new(rest))) })
+    }
+
+    /// Whether the text holds a wildcard. It may still name a file literally.
+    pub fn is_glob(&self) -> bool {
+        self.glob.is_some()
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.literal, f)
+    }
+}

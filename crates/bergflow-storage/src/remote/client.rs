@@ -1,0 +1,59 @@
+//! The client of one bucket, whichever service holds it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use object_store::list::PaginatedListStore;
+use object_store::{ObjectStore, RetryConfig};
+
+use super::grant::Grant;
+use super::transport::Connector;
+use super::{azure, gcs, s3};
+use crate::RetryPolicy;
+use crate::error::{Result, StorageError};
+use crate::identity::Service;
+use crate::settings::Settings;
+
+pub(super) trait Store: ObjectStore + PaginatedListStore {}
+
+impl<T: ObjectStore + PaginatedListStore> Store for T {}
+
+pub(super) struct Client {
+    pub(super) service: Service,
+    pub(super) store: Box<dyn Store>,
+    pub(super) retry: RetryPolicy,
+    pub(super) grant: Option<Arc<Grant>>,
+    /// Set once any request has succeeded.
+    pub(super) bucket_exists: AtomicBool,
+}
+
+impl Client {
+    pub(super) fn new(
+        service: Service,
+        settings: &Settings,
+        grant: Option<Arc<Grant>>,
+    ) -> Result<Client> {
+        let store: Box<dyn Store> = match service {
+            Service::S3 => Box::new(s3::build(settings, grant.as_ref())?),
+            Service::Gcs => Box::new(gcs::build(settings, grant.as_ref())?),
+            Service::Azure => Box::new(azure::build(settings, grant.as_ref())?),
+            Service::Local => {
+                return Err(StorageError::invalid_location("local disk has no client".into()));
+            }
+        };
+        let retry = settings.retry_policy()?;
+        Ok(Client { service, store, retry, grant, bucket_exists: AtomicBool::new(false) })
+    }
+}
+
+pub(super) fn no_retries() -> RetryConfig {
+    RetryConfig { max_retries: 0, ..RetryConfig::default() }
+}
+
+pub(super) fn connector(settings: &Settings) -> Result<Connector> {
+    Ok(Connector { request_timeout: settings.request_timeout()? })
+}
+
+pub(super) fn build_error(settings: &Settings, error: &object_store::Error) -> StorageError {
+    StorageError::config(format!("cannot set up a client for {}: {error}", settings.bucket))
+}

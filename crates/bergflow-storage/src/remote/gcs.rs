@@ -1,0 +1,48 @@
+//! From settings to a Google Cloud Storage client.
+
+use std::sync::Arc;
+
+use object_store::gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder};
+
+use super::client::{build_error, connector, no_retries};
+use super::grant::Grant;
+use super::lease::provider;
+use crate::error::Result;
+use crate::settings::{Settings, keys};
+
+pub(super) fn build(settings: &Settings, grant: Option<&Arc<Grant>>) -> Result<GoogleCloudStorage> {
+    let mut builder = authenticated(settings, grant)?
+        .with_bucket_name(&settings.bucket)
+        .with_retry(no_retries())
+        .with_http_connector(connector(settings)?);
+    if let Some(endpoint) = settings.get(keys::GCS_ENDPOINT)? {
+        builder = builder.with_base_url(endpoint.url("https")?.as_str().trim_end_matches('/'));
+    }
+    builder.build().map_err(|error| build_error(settings, &error))
+}
+
+fn authenticated(
+    settings: &Settings,
+    grant: Option<&Arc<Grant>>,
+) -> Result<GoogleCloudStorageBuilder> {
+    let builder = GoogleCloudStorageBuilder::new();
+    for layer in settings.each_layer() {
+        if layer.flag(keys::GCS_NO_AUTH)? == Some(true)
+            || layer.text(keys::GCS_AUTH_TYPE)?.as_deref() == Some("UNAUTHENTICATED")
+        {
+            // Writes fetch a token even when told to skip it, so they are given an empty one.
+            return Ok(builder.with_skip_signature(true).with_bearer_token(""));
+        }
+        if let Some(provider) = provider(&layer, grant, credential, keys::GCS_EXPIRY)? {
+            return Ok(builder.with_credentials(provider));
+        }
+        if let Some(path) = layer.text(keys::GCS_KEY_FILE)? {
+            return Ok(builder.with_service_account_path(path));
+        }
+    }
+    Ok(GoogleCloudStorageBuilder::from_env())
+}
+
+fn credential(layer: &Settings) -> Result<Option<GcpCredential>> {
+    Ok(layer.text(keys::GCS_TOKEN)?.map(|bearer| GcpCredential { bearer }))
+}

@@ -1,0 +1,121 @@
+//! Settings that a catalog vends for the locations under a prefix.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+
+use super::failure::Failure;
+use crate::identity::{Identity, Service};
+use crate::settings::{self, Properties};
+
+/// How long the outcome of a renewal stands, so that a catalog in trouble is not flooded.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(1);
+
+/// Fetches fresh credentials for a [grant](crate::Storage::grant).
+#[async_trait]
+pub trait Renew: Send + Sync {
+    /// Returns the vended properties anew.
+    ///
+    /// It must do its own retries, keep secrets out of its errors, and not wait for a request
+    /// to storage, since those may all be waiting for it.
+    async fn renew(&self) -> Result<BTreeMap<String, String>, Box<dyn Error + Send + Sync>>;
+}
+
+/// The start of the locations that a grant is for.
+#[derive(PartialEq, Eq)]
+pub(super) struct Prefix {
+    service: Service,
+    pub(super) path: String,
+}
+
+impl Prefix {
+    /// Catalogs also vend for a bare scheme, such as `s3`.
+    pub(super) fn parse(text: &str) -> Option<Prefix> {
+        match Identity::of(text) {
+            Some(Identity { service, path }) => Some(Prefix { service, path: path.into_owned() }),
+            None => Service::of(text).map(|service| Prefix { service, path: String::new() }),
+        }
+    }
+
+    pub(super) fn covers(&self, identity: &Identity<'_>) -> bool {
+        let path: &str = &identity.path;
+        identity.service == self.service
+            && (path.starts_with(&self.path) || self.path.strip_suffix('/') == Some(path))
+    }
+}
+
+/// One issue of a grant's properties.
+#[derive(Clone)]
+pub(super) struct Issue {
+    /// Goes up with every issue.
+    pub(super) number: u64,
+    pub(super) properties: Arc<Properties>,
+    renew: Arc<dyn Renew>,
+}
+
+pub(super) struct Grant {
+    pub(super) prefix: Prefix,
+    /// What the grant's clients were built from, besides credentials.
+    pub(super) fixed: Arc<Properties>,
+    current: Mutex<Issue>,
+    /// Held throughout a renewal, so that only one runs at a time.
+    last_renewal: tokio::sync::Mutex<Option<Renewal>>,
+}
+
+struct Renewal {
+    ended: Instant,
+    outcome: Result<(), Failure>,
+}
+
+/// Why fresh credentials are wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reason {
+    Expiring,
+    Refused,
+}
+
+impl Grant {
+    pub(super) fn new(prefix: Prefix, properties: Properties, renew: Arc<dyn Renew>) -> Grant {
+        Grant {
+            prefix,
+            fixed: Arc::new(settings::without_credentials(&properties)),
+            current: Mutex::new(Issue { number: 0, properties: Arc::new(properties), renew }),
+            last_renewal: tokio::sync::Mutex::new(None),
+        }
+    }
+
+    pub(super) fn current(&self) -> Issue {
+        self.current.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn reissue(&self, properties: Properties, renew: Arc<dyn Renew>) {
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        *current = Issue { number: current.number + 1, properties: Arc::new(properties), renew };
+    }
+
+    /// Replaces the issue numbered `stale`, unless another request already has.
+    pub(super) async fn renew(&self, stale: u64, reason: Reason) -> Result<(), Failure> {
+        let mut last = self.last_renewal.lock().await;
+        let issue = self.current();
+        if issue.number != stale {
+            return Ok(());
+        }
+        if let Some(recent) = last.as_ref().filter(|last| last.ended.elapsed() < RENEWAL_PAUSE)
+            && (recent.outcome.is_err() || reason == Reason::Expiring)
+        {
+            return recent.outcome.clone();
+        }
+        let renewed = issue.renew.renew().await;
+        let outcome = renewed
+            .map(|properties| self.reissue(properties, issue.renew))
+            .map_err(|error| Failure::Other(format!("cannot renew vended credentials: {error}")));
+        if let Err(failure) = &outcome {
+            tracing::warn!("{failure}");
+        }
+        *last = Some(Renewal { ended: Instant::now(), outcome: outcome.clone() });
+        outcome
+    }
+}

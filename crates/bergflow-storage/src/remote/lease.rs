@@ -1,0 +1,118 @@
+//! Hands `object_store` a credential for each request, renewing a vended one before it lapses.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use async_trait::async_trait;
+use object_store::{CredentialProvider, StaticCredentialProvider};
+
+use super::failure::Failure;
+use super::grant::{Grant, Reason};
+use crate::error::Result;
+use crate::settings::keys::Key;
+use crate::settings::{Layer, Settings};
+
+/// How long before its expiry a credential is renewed, unless that is over half its life.
+const RENEWAL_MARGIN_MS: u64 = 5 * 60 * 1000;
+
+/// Reads a service's credential from one layer of settings.
+type Parse<C> = fn(&Settings) -> Result<Option<C>>;
+type Provider<C> = Arc<dyn CredentialProvider<Credential = C>>;
+
+/// The credentials vended in `grant` if it has any for this bucket, or else those in `layer`.
+pub(super) fn provider<C: fmt::Debug + Send + Sync + 'static>(
+    layer: &Settings,
+    grant: Option<&Arc<Grant>>,
+    parse: Parse<C>,
+    expiry: Key,
+) -> Result<Option<Provider<C>>> {
+    if let Some(grant) = grant
+        && parse(&layer.only(Layer::Iceberg(grant.current().properties)))?.is_some()
+    {
+        let (grant, bucket) = (Arc::clone(grant), layer.clone());
+        let vended = Vended { grant, bucket, parse, expiry, lease: Mutex::new(None) };
+        return Ok(Some(Arc::new(vended)));
+    }
+    let Some(credential) = parse(layer)? else { return Ok(None) };
+    Ok(Some(Arc::new(StaticCredentialProvider::new(credential))))
+}
+
+struct Vended<C> {
+    grant: Arc<Grant>,
+    /// Says which bucket or account to read the grant for.
+    bucket: Settings,
+    parse: Parse<C>,
+    expiry: Key,
+    lease: Mutex<Option<Arc<Lease<C>>>>,
+}
+
+/// One issue of a grant, parsed.
+struct Lease<C> {
+    issue: u64,
+    credential: Arc<C>,
+    renew_at_ms: u64,
+    expires_at_ms: u64,
+}
+
+impl<C> Vended<C> {
+    fn lease(&self) -> Result<Arc<Lease<C>>, Failure> {
+        let mut cached = self.lease.lock().unwrap_or_else(PoisonError::into_inner);
+        let issue = self.grant.current();
+        if let Some(lease) = cached.as_ref().filter(|lease| lease.issue == issue.number) {
+            return Ok(Arc::clone(lease));
+        }
+        let unusable = |cause: String| {
+            Failure::Other(format!("the catalog vended unusable credentials: {cause}"))
+        };
+        let vended = self.bucket.only(Layer::Iceberg(issue.properties));
+        let credential = (self.parse)(&vended).map_err(|error| unusable(error.to_string()))?;
+        let credential = credential.ok_or_else(|| unusable("none are for this store".into()))?;
+        let expiry = vended.number(self.expiry).map_err(|error| unusable(error.to_string()))?;
+        let expires_at_ms = expiry.unwrap_or(u64::MAX);
+        let margin = RENEWAL_MARGIN_MS.min(expires_at_ms.saturating_sub(now_ms()) / 2);
+        let lease = Arc::new(Lease {
+            issue: issue.number,
+            credential: Arc::new(credential),
+            renew_at_ms: expires_at_ms - margin,
+            expires_at_ms,
+        });
+        *cached = Some(Arc::clone(&lease));
+        Ok(lease)
+    }
+
+    async fn fresh_credential(&self) -> Result<Arc<C>, Failure> {
+        let mut lease = self.lease()?;
+        if now_ms() >= lease.renew_at_ms {
+            match self.grant.renew(lease.issue, Reason::Expiring).await {
+                Ok(()) => lease = self.lease()?,
+                Err(failure) if now_ms() >= lease.expires_at_ms => return Err(failure),
+                // The old credential still works, and a later request will try again.
+                Err(_) => {}
+            }
+        }
+        Ok(Arc::clone(&lease.credential))
+    }
+}
+
+#[async_trait]
+impl<C: Send + Sync + 'static> CredentialProvider for Vended<C> {
+    type Credential = C;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<C>> {
+        self.fresh_credential().await.map_err(|failure| object_store::Error::Generic {
+            store: "catalog",
+            source: Box::new(failure),
+        })
+    }
+}
+
+impl<C> fmt::Debug for Vended<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Vended").finish_non_exhaustive()
+    }
+}
+
+fn now_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}

@@ -1,0 +1,204 @@
+//! Lists the folders of an object store, one level at a time.
+
+use std::collections::HashSet;
+
+use futures::stream::{self, BoxStream, StreamExt};
+use object_store::list::{PaginatedListOptions, PaginatedListResult};
+use object_store::path::Path;
+use object_store::{Attribute, ListResult, ObjectMeta};
+
+use super::failure::Failure;
+use super::object::{Object, on_runtime};
+use super::read::file_info;
+use crate::error::{Result, StorageError};
+use crate::glob::Glob;
+use crate::identity::Service;
+use crate::listing::PAGE_SIZE;
+use crate::{Folder, ListedFile, Page, Resolved};
+
+/// Tries the text as a plain name, then as the glob below its root.
+pub(crate) async fn resolve(literal: Object, glob: Option<(Object, Glob)>) -> Result<Resolved> {
+    let outcome = literal.resolve_name().await;
+    let (root, glob) = match (outcome, glob) {
+        (Ok(Resolved::Missing), Some(glob)) => glob,
+        // Credentials that are good for the matches need not be good for the glob's own text.
+        (Err(failure), Some(glob)) if failure.is_denial() => glob,
+        (outcome, _) => return outcome.map_err(|failure| literal.list_error(failure)),
+    };
+    let outcome = root.has_children().await;
+    match outcome {
+        Ok(false) if !root.key.is_root() => Ok(Resolved::Missing),
+        Err(failure) if !failure.is_denial() => Err(root.list_error(failure)),
+        // The listing may ask for a longer prefix than this did, and reports its own denial.
+        _ => Ok(Resolved::Folder(Folder::at_root(root.location, glob))),
+    }
+}
+
+pub(crate) fn pages(object: Object, folder: Folder) -> BoxStream<'static, Result<Page>> {
+    let start = Cursor { object, folder, token: None, undecided: Vec::new() };
+    stream::try_unfold(Some(start), next_page).boxed()
+}
+
+async fn next_page(cursor: Option<Cursor>) -> Result<Option<(Page, Option<Cursor>)>> {
+    match cursor {
+        Some(cursor) => on_runtime(cursor.advance()).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+struct Cursor {
+    object: Object,
+    folder: Folder,
+    token: Option<String>,
+    /// Empty objects that a later page may show to be the markers of folders.
+    undecided: Vec<ObjectMeta>,
+}
+
+impl Cursor {
+    async fn advance(mut self) -> Result<(Page, Option<Cursor>)> {
+        let lead = self.folder.glob.fixed_lead(&self.folder.progress);
+        let reply = self.object.list_page(lead, self.token.take(), PAGE_SIZE).await;
+        let reply = reply.map_err(|failure| self.object.list_error(failure))?;
+        self.token = reply.page_token;
+
+        let mut page = Page::default();
+        self.add_folders(&reply.result.common_prefixes, &mut page);
+        for meta in self.without_markers(reply.result) {
+            let Some(name) = self.object.child_name(&meta.location) else { continue };
+            if !self.folder.takes_file(name) {
+                continue;
+            }
+            if meta.size == 0 && self.object.is_azure_folder(name, &meta.location).await? {
+                continue;
+            }
+            let location = self.folder.location().join(name);
+            page.files.push(ListedFile { location, info: Some(file_info(&meta)) });
+        }
+        let more = self.token.is_some();
+        Ok((page, more.then_some(self)))
+    }
+
+    fn add_folders(&self, prefixes: &[Path], page: &mut Page) {
+        for prefix in prefixes {
+            if let Some(name) = self.object.child_name(prefix) {
+                page.folders.extend(self.folder.subfolder(name));
+            } else if prefix.is_root() {
+                let location = format!("{}//", self.folder.location());
+                let message = format!("cannot list {location}: a key must not start with a slash");
+                page.unreadable.push((location, StorageError::invalid_location(message)));
+            }
+        }
+    }
+
+    /// Drops the empty objects that are named like a folder.
+    fn without_markers(&mut self, listed: ListResult) -> Vec<ObjectMeta> {
+        let keys = listed.objects.iter().map(|meta| &meta.location);
+        let last = keys.chain(&listed.common_prefixes).max().cloned();
+        let folders: HashSet<Path> = listed.common_prefixes.into_iter().collect();
+
+        let mut objects = std::mem::take(&mut self.undecided);
+        objects.extend(listed.objects);
+        objects.retain(|meta| meta.size > 0 || !folders.contains(&meta.location));
+        if self.token.is_some() {
+            // Every key between `a` and `a/` starts with `a`.
+            let folder_may_follow = |meta: &mut ObjectMeta| {
+                let key: &str = meta.location.as_ref();
+                meta.size == 0 && last.as_ref().is_none_or(|last| last.as_ref().starts_with(key))
+            };
+            self.undecided = objects.extract_if(.., folder_may_follow).collect();
+        }
+        objects
+    }
+}
+
+impl Object {
+    pub(crate) async fn names(self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        let mut token = None;
+        loop {
+            let reply = self.list_page("", token, PAGE_SIZE).await;
+            let reply = reply.map_err(|failure| self.list_error(failure))?;
+            for meta in &reply.result.objects {
+                names.extend(self.child_name(&meta.location).map(str::to_owned));
+            }
+            token = reply.page_token;
+            if token.is_none() {
+                return Ok(names);
+            }
+        }
+    }
+
+    pub(super) async fn has_children(&self) -> Result<bool, Failure> {
+        let PaginatedListResult { result, page_token } = self.list_page("", None, 1).await?;
+        Ok(page_token.is_some() || !result.objects.is_empty() || !result.common_prefixes.is_empty())
+    }
+
+    async fn resolve_name(&self) -> Result<Resolved, Failure> {
+        let file = match self.head().await.map(|head| file_info(&head.meta)) {
+            Ok(info) => {
+                let file = ListedFile { location: self.location.clone(), info: Some(info) };
+                if info.size > 0 {
+                    return Ok(Resolved::File(file));
+                }
+                // An empty object may be the marker of a folder.
+                Ok(Resolved::File(file))
+            }
+            Err(Failure::NoObject) => Ok(Resolved::Missing),
+            // Credentials for `a/*` say nothing about `a`.
+            Err(failure) if failure.is_denial() => Err(failure),
+            Err(failure) => return Err(failure),
+        };
+        if self.has_children().await? || self.key.is_root() {
+            return Ok(Resolved::Folder(Folder::at_root(self.location.clone(), Glob::default())));
+        }
+        file
+    }
+
+    /// One page of the entries directly below this location whose names start with `lead`.
+    async fn list_page(
+        &self,
+        lead: &str,
+        page_token: Option<String>,
+        max_keys: usize,
+    ) -> Result<PaginatedListResult, Failure> {
+        let separator = if self.key.is_root() { "" } else { "/" };
+        let prefix = format!("{}{separator}{lead}", self.key);
+        let prefix = (!prefix.is_empty()).then_some(prefix.as_str());
+        let options = PaginatedListOptions {
+            delimiter: Some("/".into()),
+            max_keys: Some(max_keys),
+            page_token,
+            ..PaginatedListOptions::default()
+        };
+        let mut reply =
+            self.send(|| self.client.store.list_paginated(prefix, options.clone())).await?;
+        reply.page_token = reply.page_token.filter(|token| !token.is_empty());
+        Ok(reply)
+    }
+
+    /// `None` for this folder's own marker, whose key is the folder's and a slash.
+    fn child_name<'a>(&self, child: &'a Path) -> Option<&'a str> {
+        child.filename().filter(|_| *child != self.key)
+    }
+
+    /// Without a hierarchical namespace, an empty folder is a blob that only metadata tells apart.
+    async fn is_azure_folder(&self, name: &str, key: &Path) -> Result<bool> {
+        if self.client.service != Service::Azure {
+            return Ok(false);
+        }
+        let mut child = self.clone();
+        child.location = self.location.join(name);
+        child.key = key.clone();
+        let mark = Attribute::Metadata("hdi_isfolder".into());
+        let head = child.head().await;
+        match head {
+            Ok(head) => Ok(head.attributes.get(&mark).is_some()),
+            Err(Failure::NoObject) => Ok(true),
+            Err(failure) => Err(child.list_error(failure)),
+        }
+    }
+
+    fn list_error(&self, failure: Failure) -> StorageError {
+        failure.into_error("list", &self.location)
+    }
+}

@@ -1,0 +1,131 @@
+//! A location bound to its client, and the retry loop that every request goes through.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use object_store::path::Path;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::client::Client;
+use super::failure::Failure;
+use super::grant::Reason;
+use crate::Location;
+use crate::error::{Result, StorageError};
+
+/// No try starts later than this after an endpoint stopped taking connections. A try gives up
+/// connecting after five seconds.
+const UNREACHABLE_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(crate) struct Object {
+    pub(super) location: Location,
+    pub(super) key: Path,
+    pub(super) client: Arc<Client>,
+    permits: Arc<Semaphore>,
+}
+
+impl Object {
+    pub(super) fn new(
+        location: &Location,
+        client: Arc<Client>,
+        permits: Arc<Semaphore>,
+    ) -> Result<Object> {
+        // `Path::from` would percent-encode the key, and so name another object.
+        let key = Path::parse(location.key()).ok().filter(|key| key.as_ref() == location.key());
+        let key = key.ok_or_else(|| {
+            StorageError::invalid_location(format!(
+                "cannot use {location}: a key must not hold control characters, or a segment \
+                 that is empty, `.` or `..`"
+            ))
+        })?;
+        Ok(Object { location: location.clone(), key, client, permits })
+    }
+
+    /// Sends a request until it succeeds, fails for good or runs out of retries.
+    pub(super) async fn send<T, Request>(&self, request: impl Fn() -> Request) -> Result<T, Failure>
+    where
+        Request: Future<Output = object_store::Result<T>>,
+    {
+        let client = &*self.client;
+        let mut attempt = 0;
+        let mut renewed = false;
+        let mut unreachable_since = None;
+        loop {
+            // The semaphore is never closed.
+            let permit = self.permits.acquire().await.ok();
+            let started = Instant::now();
+            let issue = client.grant.as_ref().map(|grant| (grant, grant.current().number));
+            let failure = match request().await {
+                Ok(reply) => {
+                    client.bucket_exists.store(true, Ordering::Relaxed);
+                    return Ok(reply);
+                }
+                Err(error) => Failure::from(error),
+            };
+            drop(permit);
+
+            if let Some((grant, number)) = issue.filter(|_| failure.is_denial() && !renewed) {
+                renewed = true;
+                if let Err(cause) = grant.renew(number, Reason::Refused).await {
+                    return Err(Failure::Other(format!("{failure}; {cause}")));
+                }
+                continue;
+            }
+            let wait = client.retry.wait(attempt);
+            let unreachable = matches!(failure, Failure::Unreachable { .. });
+            unreachable_since = unreachable.then(|| unreachable_since.unwrap_or(started));
+            let hopeless = unreachable_since
+                .is_some_and(|since: Instant| since.elapsed() + wait > UNREACHABLE_PATIENCE);
+            if !failure.is_passing() || attempt >= client.retry.retries || hopeless {
+                return Err(failure);
+            }
+            tracing::debug!(location = %self.location, ?wait, "retrying: {failure}");
+            tokio::time::sleep(wait).await;
+            attempt += 1;
+        }
+    }
+
+    /// Like [`send`](Self::send), and tells a missing object from a missing bucket.
+    pub(super) async fn send_for_object<T, Request>(
+        &self,
+        request: impl Fn() -> Request,
+    ) -> Result<T, Failure>
+    where
+        Request: Future<Output = object_store::Result<T>>,
+    {
+        let failure = match self.send(request).await {
+            Ok(reply) => return Ok(reply),
+            Err(failure) => failure,
+        };
+        match failure.reply() {
+            Some((404, "NoSuchKey" | "BlobNotFound" | "PathNotFound")) => Err(Failure::NoObject),
+            Some((404, "")) if self.client.bucket_exists.load(Ordering::Relaxed) => {
+                Err(Failure::NoObject)
+            }
+            // The reply to a HEAD does not say which is missing, but that to a listing does.
+            Some((404, "")) => match self.has_children().await {
+                Err(other) if !other.is_denial() => Err(other),
+                _ => Err(Failure::NoObject),
+            },
+            _ => Err(failure),
+        }
+    }
+}
+
+/// Runs `work` as a task that ends when the returned future is dropped.
+///
+/// A caller that polls late, as a busy worker does, would otherwise sit on permits that others
+/// need and run into timeouts.
+pub(crate) async fn on_runtime<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let mut task = JoinSet::new();
+    task.spawn(work);
+    match task.join_next().await {
+        Some(Ok(outcome)) => outcome,
+        Some(Err(error)) => Err(StorageError::failed(format!("a request ended early: {error}"))),
+        None => Err(StorageError::failed("a request was never started".into())),
+    }
+}

@@ -1,0 +1,114 @@
+//! From settings to an S3 client.
+
+use std::sync::Arc;
+
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, AwsCredential};
+
+use super::client::{build_error, connector, no_retries};
+use super::grant::Grant;
+use super::lease::provider;
+use crate::error::{Result, StorageError};
+use crate::settings::{Settings, keys};
+
+pub(super) fn build(settings: &Settings, grant: Option<&Arc<Grant>>) -> Result<AmazonS3> {
+    let mut builder = AmazonS3Builder::from_env()
+        .with_bucket_name(&settings.bucket)
+        .with_retry(no_retries())
+        .with_http_connector(connector(settings)?)
+        .with_disable_bulk_delete(true);
+    if let Some(region) = settings.text(keys::S3_REGION)? {
+        builder = builder.with_region(region);
+    }
+    if let Some(pays) = settings.flag(keys::S3_REQUESTER_PAYS)? {
+        builder = builder.with_request_payer(pays);
+    }
+    builder = with_endpoint(builder, settings)?;
+    builder = with_credentials(builder, settings, grant)?;
+    with_encryption(builder, settings)?.build().map_err(|error| build_error(settings, &error))
+}
+
+fn with_endpoint(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Builder> {
+    let path_style = settings.flag(keys::S3_PATH_STYLE)?;
+    let Some(endpoint) = settings.get(keys::S3_ENDPOINT)? else {
+        // Amazon's certificate does not cover a bucket name with a dot in it.
+        let fits_host = settings.bucket.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
+        let hosted = fits_host && path_style != Some(true);
+        return Ok(builder.with_virtual_hosted_style_request(hosted));
+    };
+    let tls = settings.flag(keys::S3_TLS)?.unwrap_or(true);
+    let mut url = endpoint.url(if tls { "https" } else { "http" })?;
+    // object_store expects a virtual-hosted endpoint to name the bucket, which an IP cannot.
+    let bucket_host = url.domain().map(|domain| format!("{}.{domain}", settings.bucket));
+    let hosted = path_style == Some(false)
+        && bucket_host.is_some_and(|host| url.set_host(Some(&host)).is_ok());
+    Ok(builder
+        .with_config(AmazonS3ConfigKey::S3Endpoint, url.as_str().trim_end_matches('/'))
+        .with_virtual_hosted_style_request(hosted)
+        .with_allow_http(url.scheme() == "http"))
+}
+
+fn with_credentials(
+    builder: AmazonS3Builder,
+    settings: &Settings,
+    grant: Option<&Arc<Grant>>,
+) -> Result<AmazonS3Builder> {
+    for layer in settings.each_layer() {
+        let classes = layer.text(keys::S3_PROVIDER)?.unwrap_or_default();
+        let anonymous_class = classes.contains("Anonymous") && !classes.contains(',');
+        if anonymous_class || layer.flag(keys::S3_ANONYMOUS)? == Some(true) {
+            return Ok(builder.with_skip_signature(true));
+        }
+        if let Some(provider) = provider(&layer, grant, credential, keys::S3_EXPIRY)? {
+            return Ok(builder.with_skip_signature(false).with_credentials(provider));
+        }
+    }
+
+    // object_store does not know this switch, and would ask the metadata service regardless.
+    let is_set = |key: AmazonS3ConfigKey| builder.get_config_value(&key).is_some();
+    let in_environment = is_set(AmazonS3ConfigKey::AccessKeyId)
+        || is_set(AmazonS3ConfigKey::ContainerCredentialsRelativeUri)
+        || (is_set(AmazonS3ConfigKey::WebIdentityTokenFile) && is_set(AmazonS3ConfigKey::RoleArn))
+        || (is_set(AmazonS3ConfigKey::ContainerCredentialsFullUri)
+            && is_set(AmazonS3ConfigKey::ContainerAuthorizationTokenFile));
+    if !in_environment && settings.flag(keys::S3_NO_METADATA)? == Some(true) {
+        return Err(StorageError::config(format!(
+            "no credentials for s3://{}: set s3.access-key-id and s3.secret-access-key, \
+             AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or s3.anonymous=true",
+            settings.bucket
+        )));
+    }
+    Ok(builder)
+}
+
+fn credential(layer: &Settings) -> Result<Option<AwsCredential>> {
+    match (layer.get(keys::S3_KEY_ID)?, layer.get(keys::S3_SECRET)?) {
+        (Some(id), Some(secret)) => {
+            let token = layer.text(keys::S3_TOKEN)?;
+            Ok(Some(AwsCredential { key_id: id.text, secret_key: secret.text, token }))
+        }
+        (Some(id), None) => Err(id.needs("s3.secret-access-key (fs.s3a.secret.key)")),
+        (None, Some(secret)) => Err(secret.needs("s3.access-key-id (fs.s3a.access.key)")),
+        (None, None) => Ok(None),
+    }
+}
+
+fn with_encryption(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Builder> {
+    let Some(kind) = settings.get(keys::S3_SSE_TYPE)? else { return Ok(builder) };
+    let (algorithm, key_option) = match kind.text.to_ascii_lowercase().as_str() {
+        "none" => return Ok(builder),
+        "s3" | "aes256" => ("AES256", None),
+        "kms" | "sse-kms" => ("aws:kms", Some("sse_kms_key_id")),
+        "dsse-kms" => ("aws:kms:dsse", Some("sse_kms_key_id")),
+        "custom" | "sse-c" => ("sse-c", Some("sse_customer_key_base64")),
+        _ => return Err(kind.must_be("none, s3, kms, dsse-kms or custom")),
+    };
+    // The type of these options is private, so they can only be had by name.
+    let option = |name: &str| {
+        name.parse::<AmazonS3ConfigKey>().map_err(|error| build_error(settings, &error))
+    };
+    let builder = builder.with_config(option("server_side_encryption")?, algorithm);
+    Ok(match key_option.zip(settings.text(keys::S3_SSE_KEY)?) {
+        Some((name, key)) => builder.with_config(option(name)?, key),
+        None => builder,
+    })
+}

@@ -1,0 +1,131 @@
+//! Every setting, under its Iceberg, Hadoop and environment names.
+
+type Names = &'static [&'static str];
+
+/// What a value must look like.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Text,
+    /// Text that a catalog may replace while a client lives.
+    Credential,
+    /// When a credential lapses, in milliseconds since the Unix epoch.
+    Expiry,
+    Flag,
+    Count,
+    Timeout,
+    Region,
+    Endpoint,
+}
+
+/// One setting. Within each list, the first name that is set wins.
+#[derive(Clone, Copy)]
+pub(crate) struct Key {
+    pub(super) form: Form,
+    pub(super) iceberg: Names,
+    pub(super) hadoop: Names,
+    pub(super) env: Names,
+}
+
+const fn key(form: Form, iceberg: Names) -> Key {
+    Key { form, iceberg, hadoop: &[], env: &[] }
+}
+
+impl Key {
+    const fn hadoop(self, hadoop: Names) -> Key {
+        Key { hadoop, ..self }
+    }
+
+    const fn env(self, env: Names) -> Key {
+        Key { env, ..self }
+    }
+
+    /// The setting that a property belongs to, for whichever bucket or account.
+    pub(super) fn named(property: &str) -> Option<Key> {
+        let per_bucket = property.strip_prefix("fs.s3a.bucket.");
+        let spells = |name: &&str| match (per_bucket, name.strip_prefix("fs.s3a")) {
+            (Some(rest), Some(suffix)) => rest.ends_with(suffix),
+            _ => property.strip_prefix(*name).is_some_and(|rest| {
+                rest.is_empty() || (is_per_account(name) && rest.starts_with('.'))
+            }),
+        };
+        ALL.iter().copied().find(|key| key.iceberg.iter().chain(key.hadoop).any(spells))
+    }
+}
+
+/// Whether a name may be followed by the Azure account that it applies to.
+pub(super) fn is_per_account(name: &str) -> bool {
+    name.starts_with("adls.") || name.starts_with("fs.azure.")
+}
+
+macro_rules! keys {
+    ($($name:ident = $key:expr;)*) => {
+        $(pub(crate) const $name: Key = $key;)*
+        const ALL: &[Key] = &[$($name),*];
+    };
+}
+
+// object_store reads credentials from the environment itself, so they have no `env` names here.
+keys! {
+    REQUEST_TIMEOUT = key(Form::Timeout, &["io.request-timeout-ms"]);
+    RETRIES = key(Form::Count, &["io.retry.num-retries"]);
+    MIN_WAIT = key(Form::Count, &["io.retry.min-wait-ms"]);
+    MAX_WAIT = key(Form::Count, &["io.retry.max-wait-ms"]);
+
+    S3_ENDPOINT = key(Form::Endpoint, &["s3.endpoint"])
+        .hadoop(&["fs.s3a.endpoint"])
+        .env(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]);
+    S3_TLS = key(Form::Flag, &[]).hadoop(&["fs.s3a.connection.ssl.enabled"]);
+    S3_REGION = key(Form::Region, &["s3.region", "client.region"])
+        .hadoop(&["fs.s3a.endpoint.region"])
+        .env(&["AWS_REGION", "AWS_DEFAULT_REGION"]);
+    S3_PATH_STYLE = key(Form::Flag, &["s3.path-style-access"])
+        .hadoop(&["fs.s3a.path.style.access"]);
+    S3_KEY_ID = key(Form::Credential, &["s3.access-key-id", "client.access-key-id"])
+        .hadoop(&["fs.s3a.access.key"]);
+    S3_SECRET = key(Form::Credential, &["s3.secret-access-key", "client.secret-access-key"])
+        .hadoop(&["fs.s3a.secret.key"]);
+    S3_TOKEN = key(Form::Credential, &["s3.session-token", "client.session-token"])
+        .hadoop(&["fs.s3a.session.token"]);
+    S3_EXPIRY = key(Form::Expiry, &["s3.session-token-expires-at-ms"]);
+    S3_ANONYMOUS = key(Form::Flag, &["s3.anonymous"]).env(&["AWS_SKIP_SIGNATURE"]);
+    S3_PROVIDER = key(Form::Text, &["client.credentials-provider"])
+        .hadoop(&["fs.s3a.aws.credentials.provider"]);
+    S3_NO_METADATA = key(Form::Flag, &[]).env(&["AWS_EC2_METADATA_DISABLED"]);
+    S3_REQUESTER_PAYS = key(Form::Flag, &["s3.requester-pays-enabled"])
+        .hadoop(&["fs.s3a.requester.pays.enabled"]);
+    S3_SSE_TYPE = key(Form::Text, &["s3.sse.type"])
+        .hadoop(&["fs.s3a.encryption.algorithm", "fs.s3a.server-side-encryption-algorithm"]);
+    S3_SSE_KEY = key(Form::Text, &["s3.sse.key"])
+        .hadoop(&["fs.s3a.encryption.key", "fs.s3a.server-side-encryption.key"]);
+
+    GCS_ENDPOINT = key(Form::Endpoint, &["gcs.service.host"])
+        .hadoop(&["fs.gs.storage.root.url"])
+        .env(&["GOOGLE_BASE_URL"]);
+    GCS_TOKEN = key(Form::Credential, &["gcs.oauth2.token"]);
+    GCS_EXPIRY = key(Form::Expiry, &["gcs.oauth2.token-expires-at"]);
+    GCS_NO_AUTH = key(Form::Flag, &["gcs.no-auth"]).hadoop(&["fs.gs.auth.null.enable"]);
+    GCS_AUTH_TYPE = key(Form::Text, &[]).hadoop(&["fs.gs.auth.type"]);
+    GCS_KEY_FILE = key(Form::Text, &[]).hadoop(&[
+        "fs.gs.auth.service.account.json.keyfile",
+        "google.cloud.auth.service.account.json.keyfile",
+    ]);
+
+    AZURE_ENDPOINT = key(Form::Endpoint, &["adls.connection-string", "adls.endpoint"])
+        .env(&["AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"]);
+    AZURE_ACCOUNT = key(Form::Text, &["adls.auth.shared-key.account.name", "adls.account-name"])
+        .env(&["AZURE_STORAGE_ACCOUNT_NAME"]);
+    AZURE_KEY = key(Form::Credential, &["adls.auth.shared-key.account.key", "adls.account-key"])
+        .hadoop(&["fs.azure.account.key"]);
+    AZURE_SAS = key(Form::Credential, &["adls.sas-token"])
+        .hadoop(&["fs.azure.sas.fixed.token", "fs.azure.sas"]);
+    AZURE_EXPIRY = key(Form::Expiry, &["adls.sas-token-expires-at-ms"]);
+    AZURE_TOKEN = key(Form::Credential, &["adls.token"]);
+    AZURE_CLIENT_ID = key(Form::Text, &["adls.client-id"])
+        .hadoop(&["fs.azure.account.oauth2.client.id"]);
+    AZURE_CLIENT_SECRET = key(Form::Text, &["adls.client-secret"])
+        .hadoop(&["fs.azure.account.oauth2.client.secret"]);
+    AZURE_TENANT = key(Form::Text, &["adls.tenant-id"])
+        .hadoop(&["fs.azure.account.oauth2.msi.tenant"]);
+    AZURE_TOKEN_URL = key(Form::Endpoint, &[])
+        .hadoop(&["fs.azure.account.oauth2.client.endpoint"]);
+}
