@@ -1,0 +1,332 @@
+"""The Java REST catalog has no authentication, so each test puts a demanding front on it."""
+
+import hashlib
+import ipaddress
+import re
+import ssl
+import time
+from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qsl
+
+import catalogs
+import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from services import servers
+from services.proxy import Response
+
+UNAUTHORIZED = Response.rest_error(401, "NotAuthorizedException", "Not authorized")
+
+
+@pytest.fixture
+def lake(importer, rest, local):
+    local.numbered([1])
+    return importer(rest, local)
+
+
+def admit_only(proxy, is_allowed):
+    proxy.handler = lambda request: proxy.forward(request) if is_allowed(request) else UNAUTHORIZED
+
+
+def private_tls(folder):
+    """A server's TLS context for 127.0.0.1, and the file of the authority that vouches for it."""
+    authority_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    pem = serialization.Encoding.PEM
+
+    def certificate(subject, key, extension):
+        builder = x509.CertificateBuilder(
+            issuer_name=x509.Name.from_rfc4514_string("CN=authority"),
+            subject_name=x509.Name.from_rfc4514_string(f"CN={subject}"),
+            public_key=key.public_key(),
+            serial_number=x509.random_serial_number(),
+            not_valid_before=datetime.now(UTC) - timedelta(days=1),
+            not_valid_after=datetime.now(UTC) + timedelta(days=1),
+        )
+        signed = builder.add_extension(extension, True).sign(authority_key, hashes.SHA256())
+        return signed.public_bytes(pem)
+
+    authority, server = folder / "authority.pem", folder / "server.pem"
+    authority.write_bytes(certificate("authority", authority_key, x509.BasicConstraints(True, 0)))
+    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(servers.HOST))])
+    key = server_key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    server.write_bytes(certificate("server", server_key, names) + key)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(server)
+    return context, authority
+
+
+def test_tls_needs_a_trusted_certificate(importer, rest_server, proxy_to, local, tmp_path):
+    context, authority = private_tls(tmp_path)
+    front = proxy_to(rest_server, tls=context)
+    lake = importer(catalogs.rest(front), local)
+    local.numbered([1])
+
+    message = lake.add(code=1).stderr
+    assert front.address in message
+    assert "certificate" in message.lower()
+    assert front.requests == []
+
+    lake.environment["SSL_CERT_FILE"] = str(authority)
+    lake.add()
+    assert lake.ids() == [1]
+
+
+def test_bearer_token(lake, rest):
+    admit_only(rest.proxy, lambda r: r.headers.get("authorization") == "Bearer right-secret")
+    lake.secrets += ["right-secret", "wrong-secret"]
+    lake.environment["RUST_LOG"] = "debug"
+
+    lake.properties["token"] = "wrong-secret"
+    message = lake.add(code=1).stderr
+    assert rest.proxy.address in message
+    assert "Not authorized" in message
+
+    lake.properties["token"] = "right-secret"
+    lake.add()
+    assert lake.ids() == [1]
+
+
+def test_custom_headers_go_with_every_request(lake, rest):
+    lake.properties["header.X-Api-Key"] = "header-secret"
+    lake.secrets.append("header-secret")
+    lake.environment["RUST_LOG"] = "debug"
+    lake.add()
+    assert {r.headers.get("x-api-key") for r in rest.proxy.requests} == {"header-secret"}
+
+
+def test_the_servers_prefix_for_the_warehouse_is_used(lake, rest):
+    def route(request):
+        if request.path == "/v1/config":
+            overrides = {"prefix": f"catalogs/{request.query['warehouse']}"}
+            return Response.of_json({"defaults": {"prefix": "unused"}, "overrides": overrides})
+        if not request.target.startswith("/v1/catalogs/sales/"):
+            return Response.rest_error(400, "BadRequestException", f"No route {request.target}")
+        request.target = request.target.replace("/catalogs/sales", "", 1)
+        return rest.proxy.forward(request)
+
+    rest.proxy.handler = route
+    lake.properties["warehouse"] = "sales"
+    lake.add()
+    assert lake.ids() == [1]
+
+
+class OAuth:
+    """A token server for the client `importer:client-secret`."""
+
+    def __init__(self, lifetime=3600):
+        self.lifetime = lifetime
+        self.scopes = []
+        self.expiries = {}
+
+    def issue(self, request):
+        form = dict(parse_qsl(request.body.decode()))
+        given = [form.get(key) for key in ("grant_type", "client_id", "client_secret")]
+        if given != ["client_credentials", "importer", "client-secret"]:
+            return Response.of_json({"error": "invalid_client"}, 401)
+        self.scopes.append(form.get("scope"))
+        token = f"issued-secret-{len(self.scopes)}"
+        self.expiries[f"Bearer {token}"] = time.monotonic() + self.lifetime
+        reply = {"access_token": token, "token_type": "bearer", "expires_in": self.lifetime}
+        return Response.of_json(reply)
+
+    def accepts(self, request):
+        return time.monotonic() < self.expiries.get(request.headers.get("authorization"), 0)
+
+    def front(self, proxy, request):
+        if request.path == "/v1/oauth/tokens":
+            return self.issue(request)
+        return proxy.forward(request) if self.accepts(request) else UNAUTHORIZED
+
+
+@pytest.fixture
+def oauth(lake, rest):
+    server = OAuth()
+    rest.proxy.handler = lambda request: server.front(rest.proxy, request)
+    lake.properties["credential"] = "importer:client-secret"
+    lake.secrets += ["client-secret", "issued-secret"]
+    lake.environment["RUST_LOG"] = "debug"
+    return server
+
+
+def test_oauth2_asks_once_for_a_token_that_lasts(lake, oauth):
+    lake.add()
+    assert oauth.scopes == ["catalog"]
+    assert lake.ids() == [1]
+
+
+def test_oauth2_server_apart_from_the_catalog(lake, rest, oauth, proxy_to, nowhere):
+    token_server = proxy_to(nowhere)
+    token_server.handler = oauth.issue
+    admit_only(rest.proxy, oauth.accepts)
+    lake.properties |= {"oauth2-server-uri": f"{token_server.url}/token", "scope": "ROLE:ALL"}
+    lake.add()
+    assert oauth.scopes == ["ROLE:ALL"]
+    assert lake.ids() == [1]
+
+
+def test_oauth2_renews_a_token_that_expires(lake, rest, oauth):
+    oauth.lifetime = 2
+
+    def outlast_the_first_token(request):
+        response = oauth.front(rest.proxy, request)
+        if request.path == "/v1/config":
+            time.sleep(oauth.lifetime)
+        return response
+
+    rest.proxy.handler = outlast_the_first_token
+    lake.add()
+    assert len(oauth.scopes) > 1
+    assert lake.ids() == [1]
+
+
+def test_oauth2_replaces_a_token_revoked_at_the_commit(lake, rest, oauth):
+    def revoke(request):
+        if catalogs.is_commit(request) and len(oauth.scopes) == 1:
+            oauth.expiries.clear()
+        return oauth.front(rest.proxy, request)
+
+    rest.proxy.handler = revoke
+    lake.add()
+    assert len(oauth.scopes) == 2
+    assert lake.ids() == [1]
+
+
+def test_oauth2_wrong_credential(lake, rest, oauth):
+    lake.properties["credential"] = "importer:wrong-secret"
+    lake.secrets.append("wrong-secret")
+    message = lake.add(code=1).stderr
+    assert rest.proxy.address in message
+    assert "invalid_client" in message
+
+
+def is_signed(request, credentials, service, region):
+    """Whether botocore, signing the same request at the same time, gets the same signature."""
+    parts = re.fullmatch(
+        r"AWS4-HMAC-SHA256 Credential=(\S+), ?SignedHeaders=(\S+), ?Signature=(\w+)",
+        request.headers.get("authorization", ""),
+    )
+    if not parts:
+        return False
+    scope, names, signature = parts.groups()
+    headers = {name: request.headers[name] for name in names.split(";")}
+    url = f"http://{request.headers['host']}{request.target.partition('?')[0]}"
+    copy = AWSRequest(request.method, url, headers, request.body, request.query)
+    copy.context["timestamp"] = request.headers["x-amz-date"]
+    signer = SigV4Auth(credentials, service, region)
+    expected = signer.signature(signer.string_to_sign(copy, signer.canonical_request(copy)), copy)
+    digest = hashlib.sha256(request.body).hexdigest()
+    return (
+        (scope, signature) == (signer.scope(copy), expected)
+        and headers.get("x-amz-content-sha256", digest) == digest
+        and headers.get("x-amz-security-token") == credentials.token
+    )
+
+
+@pytest.mark.parametrize("source", ["properties", "environment"])
+def test_sigv4(lake, rest, source):
+    lake.properties |= {
+        "rest.sigv4-enabled": "true",
+        "rest.signing-name": "glue",
+        "rest.signing-region": "eu-west-3",
+        # Signing encodes a query once and a path twice, so both are given something to encode.
+        "warehouse": "arn:aws:s3tables:eu-west-3:1:bucket/my lake",
+    }
+    lake.name = lake.name.replace(".", ".nested.")
+    if source == "properties":
+        credentials = Credentials("signing-key", "signing-secret")
+        lake.properties["rest.access-key-id"] = credentials.access_key
+        lake.properties["rest.secret-access-key"] = credentials.secret_key
+    else:
+        credentials = Credentials("environment-key", "environment-secret", "session-secret")
+        lake.environment["AWS_SESSION_TOKEN"] = credentials.token
+    lake.secrets += ["signing-secret", "session-secret"]
+    admit_only(rest.proxy, lambda request: is_signed(request, credentials, "glue", "eu-west-3"))
+    lake.add()
+    assert lake.ids() == [1]
+
+
+class Vendor:
+    """Hands out MinIO's temporary credentials with each table, and refuses them once expired.
+
+    MinIO will not issue any for less than 15 minutes, so the proxy in front of it keeps the time.
+    """
+
+    GRACE = 1.5
+
+    def __init__(self, rest, s3, field, lifetime):
+        self.rest, self.s3, self.field, self.lifetime = rest, s3, field, lifetime
+        self.sts = servers.aws_client("sts", s3.proxy.upstream)
+        self.expiries = {}
+        self.secrets = []
+
+    def vend(self):
+        role = self.sts.assume_role(RoleArn="arn:minio:iam:::role/lake", RoleSessionName="importer")
+        issued, expiry = role["Credentials"], time.time() + self.lifetime
+        self.expiries[issued["SessionToken"]] = expiry
+        self.secrets += [issued["SecretAccessKey"], issued["SessionToken"]]
+        config = {
+            "s3.access-key-id": issued["AccessKeyId"],
+            "s3.secret-access-key": issued["SecretAccessKey"],
+            "s3.session-token": issued["SessionToken"],
+            "s3.session-token-expires-at-ms": str(int(expiry * 1000)),
+        }
+        return {
+            "config": config,
+            "storage-credentials": [{"prefix": self.s3.root, "config": config}],
+        }
+
+    def catalog(self, request):
+        if request.path.endswith("/credentials"):
+            return Response.of_json({"storage-credentials": self.vend()["storage-credentials"]})
+        response = self.rest.proxy.forward(request)
+        asked = "vended-credentials" in request.headers.get("x-iceberg-access-delegation", "")
+        if asked and b'"metadata"' in response.body and not catalogs.is_commit(request):
+            return Response.of_json(response.json() | {self.field: self.vend()[self.field]})
+        return response
+
+    def storage(self, request):
+        expiry = self.expiries.get(request.headers.get("x-amz-security-token"))
+        if expiry is not None and time.time() > expiry + self.GRACE:
+            return Response.s3_error(400, "ExpiredToken")
+        return self.s3.proxy.forward(request)
+
+
+def vended_lake(importer, vendor):
+    lake = importer(vendor.rest, vendor.s3)
+    lake.create()
+    del lake.properties["s3.access-key-id"], lake.properties["s3.secret-access-key"]
+    lake.properties["header.X-Iceberg-Access-Delegation"] = "vended-credentials"
+    lake.secrets = vendor.secrets
+    vendor.rest.proxy.handler = vendor.catalog
+    return lake
+
+
+@pytest.mark.parametrize("field", ["config", "storage-credentials"])
+def test_vended_credentials(importer, rest, s3, field):
+    lake = vended_lake(importer, Vendor(rest, s3, field, lifetime=3600))
+    lake.environment["RUST_LOG"] = "debug"
+    files = s3.numbered([1, 2])
+    lake.add()
+    assert lake.paths() == files
+
+
+def test_vended_credentials_are_renewed(importer, rest, s3):
+    vendor = Vendor(rest, s3, "storage-credentials", lifetime=2)
+    lake = vended_lake(importer, vendor)
+
+    def slowly(request):
+        response = vendor.storage(request)
+        time.sleep(0.5)
+        return response
+
+    s3.proxy.handler = slowly
+    files = s3.numbered(range(20))
+    lake.add("--max-reads-in-flight", 2)
+    assert lake.paths() == files
+    assert len({request.headers["x-amz-security-token"] for request in s3.proxy.requests}) > 1
