@@ -1,0 +1,98 @@
+"""Times whole processes, taking turns so that a change in the machine's speed falls on all."""
+
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    peak_mib: float
+    stdout: str
+    counts: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    run: Callable[[], Sample]
+    slow: bool = False
+    """Takes minutes, so it gets no warm-up run and has its own number of runs."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    samples: Sequence[Sample]
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(sample.seconds for sample in self.samples)
+
+    @property
+    def peak_mib(self) -> float:
+        return max(sample.peak_mib for sample in self.samples)
+
+    def most(self, count: str) -> int:
+        return max(sample.counts[count] for sample in self.samples)
+
+
+@dataclass
+class Stopwatch:
+    runs: int
+    slow_runs: int
+    seconds: dict[str, list[float]] = field(default_factory=dict)
+    """Every sample so far, by contender."""
+
+    def race(self, *contenders: Contender) -> list[Timing]:
+        samples: dict[str, list[Sample]] = {contender.name: [] for contender in contenders}
+        for contender in contenders:
+            if not contender.slow:
+                contender.run()
+        for turn in range(max(self.runs, self.slow_runs)):
+            for contender in contenders:
+                if turn < (self.slow_runs if contender.slow else self.runs):
+                    sample = contender.run()
+                    print(f"  {contender.name}: {sample.seconds:.3f} s", file=sys.stderr)
+                    samples[contender.name].append(sample)
+                    self.seconds.setdefault(contender.name, []).append(sample.seconds)
+        return [Timing(samples[contender.name]) for contender in contenders]
+
+
+def execute(*commands: Sequence[Any], environment: Mapping[str, str] | None = None) -> Sample:
+    """Run commands at once: the time until the last ends, the largest peak, the first's output.
+
+    Linux starts a child's peak memory at its parent's, so this process must stay small.
+    """
+    with ExitStack() as stack:
+        output = stack.enter_context(tempfile.TemporaryFile("w+"))
+        log = stack.enter_context(tempfile.TemporaryFile("w+"))
+        started = time.perf_counter()
+        processes: list[subprocess.Popen[bytes]] = []
+        for command in commands:
+            stdout = log if processes else output
+            words = [str(word) for word in command]
+            process = subprocess.Popen(words, stdout=stdout, stderr=log, env=environment)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            processes.append(process)
+        peak_kib = 0
+        for process, command in zip(processes, commands, strict=True):
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            if process.returncode != 0:
+                log.seek(0)
+                line = shlex.join(map(str, command))
+                raise RuntimeError(f"{line}\nexited with {process.returncode}:\n{log.read()}")
+            peak_kib = max(peak_kib, usage.ru_maxrss)
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        return Sample(seconds, peak_kib / 1024, output.read())

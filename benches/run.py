@@ -1,0 +1,69 @@
+#!/usr/bin/env python3
+"""Time Bergflow against PyIceberg, Spark and the cost of only reading the footers.
+
+Figures are medians of whole processes on two workers, taken in turns with a warm cache and the
+duplicate check on. Peers are charged only for their add_files call, with their check off. The first
+run makes the lakes, which take about 1 GB under target/bench. Each suite's latest result is kept in
+target/bench/results.json, from which docs/benchmark.svg is drawn.
+
+    scripts/interop --install-only
+    target/py/bin/pip install -r benches/requirements.txt
+    target/py/bin/python benches/run.py
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
+import local_suites  # noqa: F401 (importing a module registers its suites)
+import report
+import s3_suite  # noqa: F401
+from lakes import CACHE, ROOT
+from measure import Stopwatch
+from suite import SUITES
+
+ONLY_WHEN_NAMED = {"spark"}
+
+
+def arguments() -> argparse.Namespace:
+    listing = "".join(f"\n  {name:15}{suite.__doc__}" for name, suite in SUITES.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=f"suites:{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("suites", nargs="*", metavar="SUITE")
+    parser.add_argument("--runs", type=int, default=5, help="of each program (default: 5)")
+    parser.add_argument("--peer-runs", type=int, default=1, help="of slow peers (default: 1)")
+    parser.add_argument("--no-build", action="store_true", help="use target/release as it is")
+    parser.add_argument("--report", action="store_true", help="only show the results kept")
+    args = parser.parse_args()
+    if unknown := [name for name in args.suites if name not in SUITES]:
+        parser.error(f"no suite named {unknown[0]}; choose from {', '.join(SUITES)}")
+    if min(args.runs, args.peer_runs) < 1:
+        parser.error("--runs and --peer-runs must be at least 1")
+    return args
+
+
+def main() -> None:
+    args = arguments()
+    if args.report:
+        names = args.suites or list(SUITES)
+    else:
+        names = args.suites or [name for name in SUITES if name not in ONLY_WHEN_NAMED]
+        if not args.no_build:
+            subprocess.run(["cargo", "build", "--release", "--workspace"], cwd=ROOT, check=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            print(f"{name}: {SUITES[name].__doc__}", file=sys.stderr)
+            watch = Stopwatch(args.runs, args.peer_runs)
+            report.record(name, list(SUITES[name](watch)), watch.seconds)
+    results = report.load()
+    print(report.table(results, [name for name in names if name in results]))
+    report.draw(results)
+
+
+if __name__ == "__main__":
+    main()
