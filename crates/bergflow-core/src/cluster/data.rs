@@ -1,0 +1,64 @@
+//! The connection that timely gets. Timely panics on any network fault, so it is shown none.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
+
+use timely::communication::allocator::zero_copy::stream::Stream;
+
+use super::session::Links;
+
+pub(super) struct DataSocket {
+    pub(super) socket: TcpStream,
+    pub(super) peer: usize,
+    pub(super) links: Arc<Links>,
+}
+
+impl Read for DataSocket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.socket.read(buffer) {
+                Ok(count @ 1..) => return Ok(count),
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                _ if self.links.ended_cleanly(self.peer) => return Ok(0),
+                _ => {
+                    // Timely's receiving thread has no way out but unwinding, which would poison
+                    // queues that workers still use. `resume_unwind` prints nothing.
+                    self.links.wait_for_workers();
+                    std::panic::resume_unwind(Box::new(()));
+                }
+            }
+        }
+    }
+}
+
+impl Write for DataSocket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // After a failure, silence keeps the peer from taking our exit for a clean one.
+        if !self.links.has_failed() && self.socket.write_all(bytes).is_err() {
+            self.links.ended_cleanly(self.peer);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Stream for DataSocket {
+    fn try_clone(&self) -> io::Result<Self> {
+        let links = Arc::clone(&self.links);
+        Ok(Self { socket: self.socket.try_clone()?, peer: self.peer, links })
+    }
+
+    fn set_nonblocking(&self, nonblocking: bool) -> io::Result<()> {
+        self.socket.set_nonblocking(nonblocking)
+    }
+
+    fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        // A connection that is already gone is reported by the reading side.
+        let _ = self.socket.shutdown(how);
+        Ok(())
+    }
+}

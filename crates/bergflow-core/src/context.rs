@@ -1,0 +1,194 @@
+//! What the workers of one process share during a run.
+
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::Thread;
+
+use serde::{Deserialize, Serialize};
+use timely::worker::Worker;
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::watch;
+
+use crate::{Counter, Counters, Error, lock};
+
+/// Something that the user should know, though the run goes on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What is the matter, and what to do.
+    pub message: String,
+    /// How many files it concerns, or zero if it is not about files.
+    pub files: u64,
+}
+
+/// The async runtime, counters, warnings and fate of one run, in one process.
+///
+/// A [`Pipeline`](crate::Pipeline) has one. A plain timely program makes its own, gives it to
+/// [`Graph::new`](crate::Graph::new), and lets [`drive`](Self::drive) step each worker.
+#[derive(Clone, Default)]
+pub struct Context(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    runtime: Mutex<Option<Runtime>>,
+    counters: Counters,
+    failure: OnceLock<Error>,
+    stop: watch::Sender<bool>,
+    workers: Mutex<Vec<Thread>>,
+    warnings: Mutex<BTreeMap<String, Tally>>,
+    commits: Mutex<BTreeMap<String, String>>,
+    resources: Mutex<HashMap<usize, Box<dyn Any + Send>>>,
+}
+
+#[derive(Default)]
+struct Tally {
+    files: u64,
+    logged: bool,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Some(runtime) = lock(&self.runtime).take() {
+            // Connection pools spawn their own clean-up when they are dropped.
+            let entered = runtime.enter();
+            lock(&self.resources).clear();
+            drop(entered);
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl Context {
+    /// A context for one run.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The runtime that does I/O for the operators. It starts on first use.
+    pub fn runtime(&self) -> Result<Handle, Error> {
+        let mut slot = lock(&self.0.runtime);
+        if let Some(runtime) = &*slot {
+            return Ok(runtime.handle().clone());
+        }
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .thread_name("bergflow-io")
+            .enable_all()
+            .build()
+            .map_err(|cause| Error::failed(format!("cannot start the I/O threads: {cause}")))?;
+        Ok(slot.insert(runtime).handle().clone())
+    }
+
+    /// This process's counters.
+    pub fn counters(&self) -> &Counters {
+        &self.0.counters
+    }
+
+    /// The counter with this name.
+    pub fn counter(&self, name: &str) -> Counter {
+        self.0.counters.counter(name)
+    }
+
+    /// Asks unbounded sources to end. What they have emitted is still processed and committed.
+    pub fn stop(&self) {
+        self.0.stop.send_replace(true);
+    }
+
+    /// Whether [`stop`](Self::stop) was called.
+    pub fn is_stopping(&self) -> bool {
+        *self.0.stop.borrow()
+    }
+
+    /// Completes once [`stop`](Self::stop) is called.
+    pub async fn stopping(&self) {
+        // The sender lives as long as `self`, so the wait cannot fail.
+        let _ = self.0.stop.subscribe().wait_for(|stop| *stop).await;
+    }
+
+    /// Ends the run at once, on every worker. The first failure is the one that is reported.
+    pub fn fail(&self, error: Error) {
+        if self.0.failure.set(error).is_ok() {
+            lock(&self.0.workers).iter().for_each(Thread::unpark);
+        }
+    }
+
+    /// The error that ended the run, if any has.
+    pub fn failure(&self) -> Option<&Error> {
+        self.0.failure.get()
+    }
+
+    /// Records a warning about `files` files. Equal messages are added up and logged once.
+    pub fn warn(&self, message: impl Into<String>, files: u64) {
+        lock(&self.0.warnings).entry(message.into()).or_default().files += files;
+    }
+
+    /// The warnings so far.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let warnings = lock(&self.0.warnings);
+        let warning = |(message, tally): (&String, &Tally)| Warning {
+            message: message.clone(),
+            files: tally.files,
+        };
+        warnings.iter().map(warning).collect()
+    }
+
+    /// Logs the warnings that have not been logged yet. A pipeline does so when it ends.
+    pub fn log_warnings(&self) {
+        for (message, tally) in lock(&self.0.warnings).iter_mut() {
+            match tally.files {
+                _ if tally.logged => {}
+                0 => tracing::warn!("{message}"),
+                1 => tracing::warn!("{message} (1 file)"),
+                files => tracing::warn!("{message} ({files} files)"),
+            }
+            tally.logged = true;
+        }
+    }
+
+    /// Records the latest lasting change to `subject`, so that a failed run can say what stays.
+    pub fn record_commit(&self, subject: impl Into<String>, change: impl Into<String>) {
+        lock(&self.0.commits).insert(subject.into(), change.into());
+    }
+
+    /// The latest change that this process made to each subject.
+    pub fn commits(&self) -> Vec<String> {
+        lock(&self.0.commits).values().cloned().collect()
+    }
+
+    /// Steps `worker` until its dataflows finish or the run fails.
+    ///
+    /// A failed operator holds its frontier so that nothing partial is committed. Timely alone
+    /// would wait for it for ever.
+    pub fn drive(&self, worker: &mut Worker) -> Result<(), Error> {
+        lock(&self.0.workers).push(std::thread::current());
+        self.catch_panic(|| while self.failure().is_none() && worker.step_or_park(None) {});
+        let Some(error) = self.failure() else { return Ok(()) };
+        for dataflow in worker.installed_dataflows() {
+            self.catch_panic(|| worker.drop_dataflow(dataflow));
+        }
+        Err(error.clone())
+    }
+
+    pub(crate) fn catch_panic(&self, work: impl FnOnce()) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+            self.fail(Error::failed(format!("a worker panicked: {text}")));
+        }
+    }
+
+    pub(crate) fn shared<T: Clone + Send + 'static>(
+        &self,
+        key: usize,
+        make: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut resources = lock(&self.0.resources);
+        if let Some(made) = resources.get(&key).and_then(|made| made.downcast_ref::<T>()) {
+            return Ok(made.clone());
+        }
+        let made = make()?;
+        resources.insert(key, Box::new(made.clone()));
+        Ok(made)
+    }
+}

@@ -1,0 +1,99 @@
+//! The graph that each worker builds, and the traits of what goes into it.
+
+use std::rc::Rc;
+
+use timely::dataflow::{Scope, StreamVec};
+
+use crate::operator::{Backlog, OperatorBuilder};
+use crate::{Boundedness, Context, Epoch, Error, Flow};
+
+/// Starts one or more flows.
+pub trait Source<'s> {
+    /// A flow, or a struct of named flows.
+    type Output;
+
+    /// Adds the source's operators to `graph`.
+    fn build(self, graph: &Graph<'s>) -> Result<Self::Output, Error>;
+}
+
+/// Turns a flow of `T` into other flows, or consumes it.
+///
+/// Check the configuration before adding any operator, and add the same operators in the same
+/// order on every worker.
+pub trait Transform<'s, T: 'static> {
+    /// A flow, a struct of named flows, or `()` for a sink.
+    type Output;
+
+    /// Adds the transform's operators to the graph of `input`.
+    fn expand(self, input: Flow<'s, T>) -> Result<Self::Output, Error>;
+}
+
+/// One worker's copy of a dataflow under construction.
+#[derive(Clone)]
+pub struct Graph<'s> {
+    scope: Scope<'s, Epoch>,
+    context: Context,
+    pub(crate) backlog: Rc<Backlog>,
+    pub(crate) step: Option<Rc<str>>,
+}
+
+impl<'s> Graph<'s> {
+    /// Makes a timely scope ready for transforms. Every worker of a process passes one `context`.
+    pub fn new(scope: Scope<'s, Epoch>, context: &Context) -> Self {
+        Self { scope, context: context.clone(), backlog: Rc::default(), step: None }
+    }
+
+    /// The same graph, with `step` as the name that errors of its new operators carry.
+    #[must_use]
+    pub fn named(&self, step: &str) -> Self {
+        Self { step: Some(step.into()), ..self.clone() }
+    }
+
+    /// Adds a source.
+    pub fn source<S: Source<'s>>(&self, source: S) -> Result<S::Output, Error> {
+        source.build(self)
+    }
+
+    /// Starts an operator.
+    pub fn operator(&self, name: &str) -> OperatorBuilder<'s> {
+        OperatorBuilder::new(self, name)
+    }
+
+    /// Wraps a timely stream.
+    pub fn flow<T>(&self, stream: StreamVec<'s, Epoch, T>, bounds: Boundedness) -> Flow<'s, T> {
+        Flow { stream, graph: self.clone(), boundedness: bounds }
+    }
+
+    /// Makes a value once per process, such as a client, and hands every worker a clone.
+    pub fn shared<T: Clone + Send + 'static>(
+        &self,
+        make: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.context.shared(self.scope.worker().new_identifier(), make)
+    }
+
+    /// The timely scope.
+    pub fn scope(&self) -> Scope<'s, Epoch> {
+        self.scope
+    }
+
+    /// What this process's workers share.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// This worker's index in the whole cluster.
+    pub fn worker_index(&self) -> usize {
+        self.scope.index()
+    }
+
+    /// The number of workers in the whole cluster.
+    pub fn workers(&self) -> usize {
+        self.scope.peers()
+    }
+
+    /// Whether this is worker 0, to which [`Flow::gather`] sends.
+    pub fn is_leader(&self) -> bool {
+        self.scope.index() == 0
+    }
+}

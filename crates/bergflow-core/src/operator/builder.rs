@@ -1,0 +1,188 @@
+//! The timely shell around an operator's body.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Poll, Wake, Waker};
+
+use futures::FutureExt;
+use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::Capability;
+use timely::dataflow::operators::generic::builder_rc;
+use timely::progress::Antichain;
+use timely::scheduling::SyncActivator;
+
+use super::epochs::{Clock, InputProgress};
+use super::ports::{Outbox, Queue};
+use super::{Epochs, Input, Output};
+use crate::{Boundedness, Epoch, Error, Flow, Graph};
+
+/// Moves what has arrived at an input to its queue, and drops what is older than the given epoch.
+type Receive = Box<dyn FnMut(Epoch)>;
+/// Sends what the body gave to an output.
+type Send = Box<dyn FnMut(&Capability<Epoch>)>;
+
+/// An operator under construction. Add its inputs, then its outputs, then [`build`](Self::build) it.
+#[must_use = "an operator must be built"]
+pub struct OperatorBuilder<'s> {
+    graph: Graph<'s>,
+    name: String,
+    timely: builder_rc::OperatorBuilder<'s, Epoch>,
+    clock: Rc<Clock>,
+    boundedness: Boundedness,
+    receivers: Vec<Receive>,
+    senders: Vec<Send>,
+}
+
+impl<'s> OperatorBuilder<'s> {
+    pub(crate) fn new(graph: &Graph<'s>, name: &str) -> Self {
+        let timely = builder_rc::OperatorBuilder::new(name.to_owned(), graph.scope());
+        let clock = Clock {
+            epoch: Cell::new(0),
+            working: Cell::new(true),
+            inputs: Default::default(),
+            operator: timely.index(),
+            backlog: Rc::clone(&graph.backlog),
+        };
+        Self {
+            graph: graph.clone(),
+            name: name.to_owned(),
+            timely,
+            clock: Rc::new(clock),
+            boundedness: Boundedness::Bounded,
+            receivers: Vec::new(),
+            senders: Vec::new(),
+        }
+    }
+
+    /// Says whether a source ends by itself. Other operators follow their inputs.
+    pub fn boundedness(mut self, boundedness: Boundedness) -> Self {
+        self.boundedness = boundedness;
+        self
+    }
+
+    /// Adds an input, which gets the records that `flow` holds on this worker.
+    pub fn input<T: 'static>(&mut self, flow: Flow<'s, T>) -> Input<T> {
+        self.weighed_input(flow, |_| 0)
+    }
+
+    /// Adds an input whose waiting records, of `bytes` each, pause upstream callers of
+    /// [`Epochs::room`]. The body must read it without first waiting for the epoch to close.
+    pub fn weighed_input<T: 'static>(
+        &mut self,
+        flow: Flow<'s, T>,
+        bytes: impl Fn(&T) -> usize + 'static,
+    ) -> Input<T> {
+        self.boundedness = self.boundedness.max(flow.boundedness);
+        let mut handle = self.timely.new_input(flow.stream, Pipeline);
+        let queue = Rc::new(Queue::new(Rc::clone(&self.clock), self.add_port(false)));
+        let input = Input(Rc::clone(&queue));
+        self.receivers.push(Box::new(move |oldest_wanted| {
+            handle.for_each(|stamp, batch| {
+                if let Some(&epoch) = stamp.least() {
+                    let weight = batch.iter().map(&bytes).sum();
+                    queue.push(epoch, std::mem::take(batch), weight);
+                }
+            });
+            while queue.pop_before(oldest_wanted).is_some() {}
+        }));
+        input
+    }
+
+    /// Makes each epoch wait until `flow` has reached it. See [`Loop`](crate::Loop).
+    pub fn gate(&mut self, flow: Flow<'s, ()>) {
+        let mut handle = self.timely.new_input_connection(flow.stream, Pipeline, []);
+        self.add_port(true);
+        self.receivers.push(Box::new(move |_| handle.for_each(|_, _| {})));
+    }
+
+    fn add_port(&self, is_gate: bool) -> usize {
+        let mut inputs = self.clock.inputs.borrow_mut();
+        inputs.push(InputProgress { frontier: Some(0), first_queued: None, is_gate });
+        inputs.len() - 1
+    }
+
+    /// Adds an output, and returns the flow that it feeds.
+    pub fn output<T: 'static>(&mut self) -> (Output<T>, Flow<'s, T>) {
+        // The operator's own capabilities cover every epoch that it has yet to finish, so the
+        // outputs need no connection to the inputs, and an epoch can be finished early.
+        let unconnected: [(usize, Antichain<Epoch>); 0] = [];
+        let (mut pusher, stream) = self.timely.new_output_connection(unconnected);
+        let outbox = Outbox::default();
+        let output = Output { outbox: Rc::clone(&outbox), clock: Rc::clone(&self.clock) };
+        self.senders.push(Box::new(move |capability| {
+            for (epoch, mut batch) in outbox.take() {
+                pusher.activate().give(&capability.delayed(&epoch), &mut batch);
+            }
+        }));
+        (output, self.graph.flow(stream, self.boundedness))
+    }
+
+    /// Gives the operator its body. An error from it ends the run.
+    pub fn build(mut self, body: impl AsyncFnOnce(Epochs) -> Result<(), Error> + 'static) {
+        // A sink needs a capability too, or the dataflow could end before it has.
+        let _ = self.output::<()>();
+        let Self { graph, name, timely, clock, mut receivers, mut senders, .. } = self;
+        let (context, step) = (graph.context().clone(), graph.step.clone());
+        let address = timely.operator_info().address.to_vec();
+        let alarm = Arc::new(Alarm {
+            activator: graph.scope().worker().sync_activator_for(address),
+            rung: AtomicBool::new(false),
+        });
+        let waker = Waker::from(Arc::clone(&alarm));
+        let span = tracing::debug_span!("operator", name, worker = graph.worker_index());
+        let epochs = Epochs { clock: Rc::clone(&clock), entered: false };
+        let mut body = Some(async move { body(epochs).await }.boxed_local());
+        let runtime = context.runtime().map_err(|error| context.fail(error));
+
+        timely.build(move |mut capabilities| {
+            move |frontiers| {
+                let (Ok(runtime), None) = (&runtime, context.failure()) else { return };
+                for (input, frontier) in clock.inputs.borrow_mut().iter_mut().zip(frontiers) {
+                    input.frontier = frontier.frontier().first().copied();
+                }
+                let oldest_wanted = if body.is_some() { clock.epoch.get() } else { Epoch::MAX };
+                receivers.iter_mut().for_each(|receive| receive(oldest_wanted));
+                let Some(running) = &mut body else { return };
+
+                let _entered = (runtime.enter(), span.enter());
+                alarm.rung.store(false, Ordering::SeqCst);
+                let hold = match running.poll_unpin(&mut std::task::Context::from_waker(&waker)) {
+                    Poll::Pending => clock.hold(),
+                    Poll::Ready(Ok(())) => {
+                        body = None;
+                        receivers.iter_mut().for_each(|receive| receive(Epoch::MAX));
+                        None
+                    }
+                    Poll::Ready(Err(error)) => {
+                        return context.fail(match &step {
+                            Some(step) => error.in_step(step),
+                            None => error,
+                        });
+                    }
+                };
+                senders.iter_mut().zip(&capabilities).for_each(|(send, held)| send(held));
+                match hold {
+                    Some(epoch) => capabilities.iter_mut().for_each(|held| held.downgrade(&epoch)),
+                    None => capabilities.clear(),
+                }
+            }
+        });
+    }
+}
+
+/// Schedules the operator when its future is woken, once however many wake-ups arrive.
+struct Alarm {
+    activator: SyncActivator,
+    rung: AtomicBool,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        if !self.rung.swap(true, Ordering::SeqCst) {
+            // This fails only when the worker has ended.
+            let _ = self.activator.activate();
+        }
+    }
+}

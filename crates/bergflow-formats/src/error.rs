@@ -1,0 +1,47 @@
+//! Why a file cannot be read.
+
+use std::fmt::Display;
+use std::io;
+
+use crate::{FileFormat, MAX_NESTING};
+
+/// The largest footer or header that is read.
+pub const MAX_METADATA_BYTES: u64 = 256 << 20;
+
+/// Why a file cannot be read. The caller knows the file's name and adds it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FormatError {
+    /// The file has no bytes.
+    #[error("the file is empty (0 bytes); delete it, or let its writer finish")]
+    Empty,
+    /// Neither the name nor the content is that of a known format.
+    #[error("unknown format: the file is not Parquet, ORC or Avro; leave it out of the input")]
+    UnknownFormat,
+    /// The file breaks its format's rules.
+    #[error("not a valid {format} file: {cause}; it is cut short, damaged or still being written")]
+    Corrupt {
+        /// The format that it claims to have.
+        format: FileFormat,
+        /// The broken rule.
+        cause: String,
+    },
+    /// The footer or a column is encrypted.
+    #[error("the file is encrypted, and Iceberg readers would lack its keys; decrypt it first")]
+    Encrypted,
+    /// The footer or header is above [`MAX_METADATA_BYTES`].
+    #[error("its footer or header takes {0} bytes, above the limit of 256 MiB; split the file")]
+    MetadataTooLarge(u64),
+    /// Columns are nested deeper than [`MAX_NESTING`].
+    #[error("its columns are nested more than {MAX_NESTING} deep, which is the limit; flatten them")]
+    TooDeep,
+    /// Storage failed, so nothing is known about the file.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl FormatError {
+    pub(crate) fn corrupt(format: FileFormat, cause: impl Display) -> Self {
+        Self::Corrupt { format, cause: cause.to_string() }
+    }
+}

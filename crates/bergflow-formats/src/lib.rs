@@ -1,0 +1,26 @@
+//! Reduces Parquet, ORC and Avro files to the [`FileFacts`] that an Iceberg manifest needs.
+//!
+//! Every statistic is proven or absent. Nothing here does I/O of its own: a [`FactsReader`] is fed
+//! the end of a file, and the other functions take a [`RandomAccess`].
+
+mod avro;
+mod error;
+mod facts;
+mod orc;
+mod parquet;
+mod reader;
+mod scan;
+mod schema;
+mod source;
+mod stats;
+
+pub use error::{FormatError, MAX_METADATA_BYTES};
+pub use facts::FileFacts;
+pub use reader::{FactsReader, Step, has_data_suffix, read_facts};
+pub use scan::{ValueVisitor, holds_null, scan_values};
+pub use schema::{
+    Column, ColumnKind, ColumnPath, FileFormat, FileSchema, MAX_NESTING, Primitive, SchemaKey,
+    TimeUnit,
+};
+pub use source::RandomAccess;
+pub use stats::{ColumnStats, Scalar, Stats};

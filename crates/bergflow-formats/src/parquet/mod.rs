@@ -1,0 +1,17 @@
+//! Parquet footers and columns.
+
+mod footer;
+mod scan;
+mod schema;
+mod statistics;
+mod thrift;
+
+pub(crate) use footer::FooterReader;
+pub(crate) use scan::{holds_null, scan_values};
+
+use crate::{FileFormat, FormatError};
+
+#[cold]
+fn corrupt(cause: impl std::fmt::Display) -> FormatError {
+    FormatError::corrupt(FileFormat::Parquet, cause)
+}

@@ -1,0 +1,141 @@
+//! Adding up the statistics of a column's chunks, keeping only what they prove.
+
+use crate::{ColumnStats, Scalar};
+
+/// How a column's values are stored, as far as that bears on comparing them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Encoding {
+    Boolean,
+    Int32,
+    UnsignedInt32,
+    Int64,
+    Float,
+    Double,
+    Decimal32,
+    Decimal64,
+    DecimalBytes,
+    Bytes,
+    /// Values whose statistics have no known order, such as INT96.
+    Unordered,
+}
+
+impl Encoding {
+    /// Decodes one plain-encoded value.
+    #[inline]
+    pub(super) fn decode(self, bytes: &[u8]) -> Option<Scalar<'_>> {
+        Some(match self {
+            Self::Boolean => Scalar::Boolean(u8::from_le_bytes(bytes.try_into().ok()?) & 1 == 1),
+            Self::Int32 => Scalar::Int(i32::from_le_bytes(bytes.try_into().ok()?).into()),
+            Self::UnsignedInt32 => Scalar::Int(u32::from_le_bytes(bytes.try_into().ok()?).into()),
+            Self::Int64 => Scalar::Int(i64::from_le_bytes(bytes.try_into().ok()?)),
+            Self::Float => Scalar::Float(f32::from_le_bytes(bytes.try_into().ok()?).into()),
+            Self::Double => Scalar::Float(f64::from_le_bytes(bytes.try_into().ok()?)),
+            Self::Decimal32 => Scalar::Decimal(i32::from_le_bytes(bytes.try_into().ok()?).into()),
+            Self::Decimal64 => Scalar::Decimal(i64::from_le_bytes(bytes.try_into().ok()?).into()),
+            Self::DecimalBytes => {
+                let sign = i128::from(*bytes.first()? as i8 >> 7);
+                let shift_in = |high: i128, low: &u8| high.checked_mul(256).map(|v| v | *low as i128);
+                Scalar::Decimal(bytes.iter().try_fold(sign, shift_in)?)
+            }
+            Self::Bytes => Scalar::Bytes(bytes),
+            Self::Unordered => return None,
+        })
+    }
+
+    /// The deprecated `min` and `max` were compared as signed values, bytes included.
+    fn has_signed_order(self) -> bool {
+        !matches!(self, Self::UnsignedInt32 | Self::DecimalBytes | Self::Bytes)
+    }
+}
+
+/// What a footer says of one column in one row group.
+#[derive(Default)]
+pub(super) struct ChunkStats<'a> {
+    pub(super) values: u64,
+    pub(super) size: u64,
+    pub(super) nulls: Option<u64>,
+    pub(super) min: Option<&'a [u8]>,
+    pub(super) max: Option<&'a [u8]>,
+    pub(super) legacy_min: Option<&'a [u8]>,
+    pub(super) legacy_max: Option<&'a [u8]>,
+    pub(super) min_exact: Option<bool>,
+    pub(super) max_exact: Option<bool>,
+}
+
+impl<'a> ChunkStats<'a> {
+    #[inline]
+    fn bounds(&self, encoding: Encoding) -> Option<(Scalar<'a>, Scalar<'a>)> {
+        let (min, max) = match (self.min, self.max) {
+            (Some(min), Some(max)) => (min, max),
+            _ if encoding.has_signed_order() => (self.legacy_min?, self.legacy_max?),
+            _ => return None,
+        };
+        let (min, max) = (encoding.decode(min)?, encoding.decode(max)?);
+        // NaN fails either test. So does a maximum that was cut without being raised.
+        let ordered = if self.max_exact == Some(false) { min < max } else { min <= max };
+        ordered.then_some((min, max))
+    }
+
+    /// Writers that cut strings have not always said so.
+    #[inline]
+    fn is_exact(&self, encoding: Encoding) -> bool {
+        let by_default = encoding != Encoding::Bytes;
+        !matches!(encoding, Encoding::Float | Encoding::Double)
+            && self.min_exact.unwrap_or(by_default)
+            && self.max_exact.unwrap_or(by_default)
+    }
+}
+
+/// One column over the row groups so far.
+pub(super) struct ColumnTotals<'a> {
+    pub(super) encoding: Encoding,
+    /// Whether it lies outside lists and maps, and so has one value per row.
+    flat: bool,
+    size: u64,
+    values: u64,
+    nulls: Option<u64>,
+    bounds: Option<(Scalar<'a>, Scalar<'a>)>,
+    bounded: bool,
+    exact: bool,
+}
+
+impl<'a> ColumnTotals<'a> {
+    pub(super) fn new(encoding: Encoding, flat: bool) -> Self {
+        let (nulls, bounds) = (Some(0), None);
+        Self { encoding, flat, size: 0, values: 0, nulls, bounds, bounded: flat, exact: true }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, chunk: &ChunkStats<'a>) {
+        self.size = self.size.saturating_add(chunk.size);
+        self.values = self.values.saturating_add(chunk.values);
+        let nulls = chunk.nulls.filter(|nulls| *nulls <= chunk.values);
+        self.nulls = self.nulls.zip(nulls).and_then(|(sum, nulls)| sum.checked_add(nulls));
+        if !self.bounded || nulls == Some(chunk.values) {
+            return;
+        }
+        let Some((min, max)) = chunk.bounds(self.encoding) else { return self.drop_bounds() };
+        self.exact &= chunk.is_exact(self.encoding);
+        self.bounds = Some(match self.bounds {
+            Some((low, high)) => {
+                (if min < low { min } else { low }, if max > high { max } else { high })
+            }
+            None => (min, max),
+        });
+    }
+
+    pub(super) fn drop_bounds(&mut self) {
+        (self.bounded, self.bounds) = (false, None);
+    }
+
+    #[inline]
+    pub(super) fn finish(&self, rows: u64) -> ColumnStats<'a> {
+        let size = Some(self.size).filter(|size| i64::try_from(*size).is_ok());
+        if !self.flat || self.values != rows {
+            return ColumnStats { size, ..ColumnStats::default() };
+        }
+        let (min, max) = self.bounds.unzip();
+        let exact = self.exact && min.is_some();
+        ColumnStats { size, values: Some(rows), nulls: self.nulls, min, max, exact }
+    }
+}

@@ -1,0 +1,199 @@
+//! A file's columns, in terms that are the same for every format.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::FormatError;
+
+/// The deepest nesting of columns that is read.
+pub const MAX_NESTING: usize = 100;
+
+/// The formats that an Iceberg data file can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// Apache Parquet.
+    Parquet,
+    /// Apache ORC.
+    Orc,
+    /// An Apache Avro container file.
+    Avro,
+}
+
+impl fmt::Display for FileFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Parquet => "Parquet",
+            Self::Orc => "ORC",
+            Self::Avro => "Avro",
+        })
+    }
+}
+
+/// The unit in which a file stores a time or timestamp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum TimeUnit {
+    /// Milliseconds.
+    Millis,
+    /// Microseconds.
+    Micros,
+    /// Nanoseconds.
+    Nanos,
+}
+
+/// The type of a column that has no children.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Primitive {
+    /// True or false.
+    Boolean,
+    /// Any integer that fits 32 signed bits.
+    Int,
+    /// An unsigned 32-bit integer.
+    UnsignedInt,
+    /// A signed 64-bit integer.
+    Long,
+    /// A 32-bit float.
+    Float,
+    /// A 64-bit float.
+    Double,
+    /// A fixed-point number.
+    Decimal {
+        /// Digits in all, at most 38.
+        precision: u32,
+        /// Digits after the point.
+        scale: u32,
+    },
+    /// Days since 1970.
+    Date,
+    /// Time since midnight.
+    Time(TimeUnit),
+    /// Time since 1970.
+    Timestamp {
+        /// The unit of the stored values.
+        unit: TimeUnit,
+        /// Whether the values are instants rather than wall-clock readings.
+        utc: bool,
+    },
+    /// Parquet's legacy timestamp. Its values are reported in microseconds.
+    Int96,
+    /// UTF-8 text.
+    String,
+    /// Bytes of any length.
+    Binary,
+    /// Bytes of one length.
+    Fixed(u32),
+    /// A UUID, as 16 big-endian bytes.
+    Uuid,
+    /// A column declared to hold only nulls.
+    Null,
+}
+
+/// What a column holds.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ColumnKind {
+    /// Plain values.
+    Primitive(Primitive),
+    /// The children are its fields.
+    Struct,
+    /// The one child is named `element`.
+    List,
+    /// The two children are named `key` and `value`.
+    Map,
+    /// Semi-structured values. It has no children.
+    Variant,
+    /// A type that Iceberg has no counterpart for, described as in "an unsigned 64-bit integer".
+    Unsupported(String),
+}
+
+/// One column of a file, at any depth.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Column {
+    /// The name in the file.
+    pub name: String,
+    /// The Iceberg field id embedded in the file.
+    pub field_id: Option<i32>,
+    /// Whether the file declares that it is never null where its parent is present.
+    pub required: bool,
+    /// What it holds.
+    pub kind: ColumnKind,
+    /// The columns inside it, in file order.
+    pub children: Vec<Column>,
+    /// For a primitive, its position in the file's [`Stats`](crate::Stats). Positions ascend in
+    /// depth-first order.
+    pub leaf: Option<usize>,
+}
+
+impl Column {
+    /// An optional column with no id, children or statistics.
+    pub fn new(name: impl Into<String>, kind: ColumnKind) -> Self {
+        let name = name.into();
+        Self { name, field_id: None, required: false, kind, children: Vec::new(), leaf: None }
+    }
+}
+
+/// The position of a column: the index among its siblings at each level.
+pub type ColumnPath = Vec<usize>;
+
+/// Identifies a [`FileSchema`] by its content, so it is the same on every worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SchemaKey(u128);
+
+/// The columns of a file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileSchema {
+    key: SchemaKey,
+    format: FileFormat,
+    columns: Vec<Column>,
+}
+
+impl FileSchema {
+    /// The schema of a file of `format` with these top-level columns.
+    pub fn new(format: FileFormat, columns: Vec<Column>) -> Result<Self, FormatError> {
+        let bytes = bincode::serialize(&(format, &columns))
+            .map_err(|cause| FormatError::corrupt(format, cause))?;
+        Ok(Self { key: SchemaKey(xxhash_rust::xxh3::xxh3_128(&bytes)), format, columns })
+    }
+
+    /// Equal for equal schemas.
+    pub fn key(&self) -> SchemaKey {
+        self.key
+    }
+
+    /// The file's format.
+    pub fn format(&self) -> FileFormat {
+        self.format
+    }
+
+    /// The top-level columns.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// The columns from the top level down to the one at `path`.
+    pub fn along<'a>(&'a self, path: &'a [usize]) -> impl Iterator<Item = &'a Column> {
+        path.iter().scan(self.columns(), |siblings, &index| {
+            let column = siblings.get(index)?;
+            *siblings = &column.children;
+            Some(column)
+        })
+    }
+
+    /// The number of the column at `path`, counting every column depth-first from 0.
+    pub fn position(&self, path: &[usize]) -> usize {
+        fn count(columns: &[Column]) -> usize {
+            columns.iter().map(|column| 1 + count(&column.children)).sum()
+        }
+        let levels = std::iter::once(self.columns()).chain(self.along(path).map(|c| &*c.children));
+        let before = levels.zip(path).map(|(siblings, &index)| 1 + count(&siblings[..index]));
+        before.sum::<usize>().saturating_sub(1)
+    }
+
+    /// The dotted name of the column at `path`.
+    pub fn name_of(&self, path: &[usize]) -> String {
+        self.along(path).map(|column| column.name.as_str()).collect::<Vec<_>>().join(".")
+    }
+}

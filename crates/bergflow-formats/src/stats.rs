@@ -1,0 +1,171 @@
+//! Per-column statistics, packed so that a million files' worth is cheap to hold and to spill.
+
+use serde::{Deserialize, Serialize};
+
+/// One value of a column. Dates, times and timestamps are integers in the column's own unit.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Scalar<'a> {
+    /// A boolean.
+    Boolean(bool),
+    /// Any integer, date, time or timestamp.
+    Int(i64),
+    /// A float of either width.
+    Float(f64),
+    /// A decimal's unscaled value.
+    Decimal(i128),
+    /// A string, binary, fixed or UUID value.
+    Bytes(&'a [u8]),
+}
+
+/// What a footer proves about one column over the whole file. `None` means unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ColumnStats<'a> {
+    /// Bytes on disk.
+    pub size: Option<u64>,
+    /// Values, nulls included. Outside lists and maps, this is the file's row count.
+    pub values: Option<u64>,
+    /// Values that are null, or whose parent is.
+    pub nulls: Option<u64>,
+    /// No greater than any value that is neither null nor NaN.
+    pub min: Option<Scalar<'a>>,
+    /// No less than any value that is neither null nor NaN.
+    pub max: Option<Scalar<'a>>,
+    /// Whether `min` and `max` are values of the column, and no NaN can hide behind them.
+    pub exact: bool,
+}
+
+/// The statistics of a file's primitive columns, in [`Column::leaf`](crate::Column::leaf) order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stats(#[serde(with = "serde_bytes")] Vec<u8>);
+
+const ABSENT: u8 = 0;
+const FALSE: u8 = 1;
+const TRUE: u8 = 2;
+const INT: u8 = 3;
+const FLOAT: u8 = 4;
+const DECIMAL: u8 = 5;
+const BYTES: u8 = 6;
+const EXACT: u8 = 0x80;
+
+impl Stats {
+    pub(crate) fn with_capacity(columns: usize) -> Self {
+        Self(Vec::with_capacity(columns * 32))
+    }
+
+    /// Appends the next column.
+    #[inline]
+    pub fn push(&mut self, column: &ColumnStats<'_>) {
+        let exact = if column.exact { EXACT } else { 0 };
+        self.0.push(tag(column.min) | tag(column.max) << 3 | exact);
+        for count in [column.size, column.values, column.nulls] {
+            self.push_varint(count.and_then(|count| count.checked_add(1)).unwrap_or(0));
+        }
+        for bound in [column.min, column.max] {
+            match bound {
+                None | Some(Scalar::Boolean(_)) => {}
+                Some(Scalar::Int(value)) => self.0.extend_from_slice(&value.to_le_bytes()),
+                Some(Scalar::Float(value)) => self.0.extend_from_slice(&value.to_le_bytes()),
+                Some(Scalar::Decimal(value)) => self.0.extend_from_slice(&value.to_le_bytes()),
+                Some(Scalar::Bytes(value)) => {
+                    self.push_varint(value.len() as u64);
+                    self.0.extend_from_slice(value);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn push_varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.0.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.0.push(value as u8);
+    }
+
+    /// Every column's statistics. A format that keeps none yields none.
+    pub fn iter(&self) -> impl Iterator<Item = ColumnStats<'_>> {
+        Unpacker(&self.0)
+    }
+
+    /// The statistics of one column, all unknown if the file has none for it.
+    pub fn get(&self, leaf: usize) -> ColumnStats<'_> {
+        self.iter().nth(leaf).unwrap_or_default()
+    }
+
+    /// The memory that the statistics take.
+    pub fn byte_len(&self) -> usize {
+        self.0.capacity()
+    }
+}
+
+#[inline]
+fn tag(bound: Option<Scalar<'_>>) -> u8 {
+    match bound {
+        None => ABSENT,
+        Some(Scalar::Boolean(false)) => FALSE,
+        Some(Scalar::Boolean(true)) => TRUE,
+        Some(Scalar::Int(_)) => INT,
+        Some(Scalar::Float(_)) => FLOAT,
+        Some(Scalar::Decimal(_)) => DECIMAL,
+        Some(Scalar::Bytes(_)) => BYTES,
+    }
+}
+
+struct Unpacker<'a>(&'a [u8]);
+
+impl<'a> Unpacker<'a> {
+    #[inline]
+    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let (head, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*head)
+    }
+
+    #[inline]
+    fn varint(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let [byte] = self.array()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                break;
+            }
+        }
+        Some(value)
+    }
+
+    #[inline]
+    fn bound(&mut self, tag: u8) -> Option<Scalar<'a>> {
+        Some(match tag & 7 {
+            FALSE => Scalar::Boolean(false),
+            TRUE => Scalar::Boolean(true),
+            INT => Scalar::Int(i64::from_le_bytes(self.array()?)),
+            FLOAT => Scalar::Float(f64::from_le_bytes(self.array()?)),
+            DECIMAL => Scalar::Decimal(i128::from_le_bytes(self.array()?)),
+            BYTES => {
+                let len = usize::try_from(self.varint()?).ok()?;
+                Scalar::Bytes(self.0.split_off(..len)?)
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl<'a> Iterator for Unpacker<'a> {
+    type Item = ColumnStats<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let [tags] = self.array()?;
+        Some(ColumnStats {
+            size: self.varint()?.checked_sub(1),
+            values: self.varint()?.checked_sub(1),
+            nulls: self.varint()?.checked_sub(1),
+            min: self.bound(tags),
+            max: self.bound(tags >> 3),
+            exact: tags & EXACT != 0,
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! Readers trust a file's embedded field ids, so they must mean what the table means by them.
+
+use std::collections::{HashMap, HashSet};
+
+use bergflow_formats::Column;
+
+use super::{ExtraId, dotted};
+use crate::mapping::{Entry, by_name};
+use crate::{Fault, RejectionKind, TableView};
+
+/// Higher ids are reserved for metadata columns.
+const MAX_FIELD_ID: i32 = 2_147_483_447;
+
+pub(super) fn has_ids(columns: &[Column]) -> bool {
+    columns.iter().any(|column| column.field_id.is_some() || has_ids(&column.children))
+}
+
+fn mismatch(problem: String) -> Fault {
+    let message = format!("{problem}; rewrite the file with the table's field ids, or with none");
+    Fault::new(RejectionKind::FieldIdMismatch, message)
+}
+
+/// Checks every id of a file that has some.
+pub(super) fn check(columns: &[Column], table: &TableView) -> Result<(), Fault> {
+    let ids = table.schema.field_id_to_name_map().iter().map(|(id, name)| (&**name, *id)).collect();
+    Check { table, ids, seen: HashSet::new() }.level(columns, "", &table.mapping.entries)
+}
+
+struct Check<'a> {
+    table: &'a TableView,
+    ids: HashMap<&'a str, i32>,
+    seen: HashSet<i32>,
+}
+
+impl Check<'_> {
+    fn level(&mut self, columns: &[Column], parent: &str, mapping: &[Entry]) -> Result<(), Fault> {
+        let mapping = by_name(mapping);
+        for column in columns {
+            let name = dotted(parent, &column.name);
+            let entry = mapping.get(&*column.name);
+            self.column(&name, column.field_id, entry.and_then(|entry| entry.id))
+                .map_err(|problem| mismatch(format!("column `{name}` {problem}")))?;
+            self.level(&column.children, &name, entry.map_or(&[], |entry| entry.fields()))?;
+        }
+        Ok(())
+    }
+
+    fn column(&mut self, name: &str, id: Option<i32>, mapped: Option<i32>) -> Result<(), String> {
+        let schema = &self.table.schema;
+        let live = |id: &i32| schema.field_by_id(*id).is_some();
+        let table_id = self.ids.get(name).copied().or(mapped.filter(live));
+        let Some(id) = id else {
+            let unnumbered = "has no field id though other columns do, so it would read as null";
+            return table_id.map_or(Ok(()), |_| Err(unnumbered.to_owned()));
+        };
+        if !self.seen.insert(id) {
+            return Err(format!("has field id {id}, as another column of the file does"));
+        }
+        if mapped == Some(id) || self.table.known_names.contains(&(id, name.to_owned())) {
+            return Ok(());
+        }
+        match (schema.name_by_field_id(id), table_id) {
+            (Some(other), _) => Err(format!("has field id {id}, which is the table's `{other}`")),
+            (_, Some(own)) => Err(format!("has field id {id} in the file, and {own} in the table")),
+            (None, None) => Ok(()),
+        }
+    }
+}
+
+/// Classifies a column that the table lacks, in a file with ids.
+pub(super) fn of_extra(column: &Column, name: &str, table: &TableView) -> Result<ExtraId, Fault> {
+    fn collect(column: &Column, ids: &mut Vec<Option<i32>>) {
+        ids.push(column.field_id);
+        column.children.iter().for_each(|child| collect(child, ids));
+    }
+    let mut ids = Vec::new();
+    collect(column, &mut ids);
+    let free = table.last_column_id.saturating_add(1)..=MAX_FIELD_ID;
+    let unassigned = ids.iter().flatten().find(|id| **id > table.last_column_id);
+    match (unassigned, column.field_id) {
+        (Some(id), _) if ids.iter().all(|id| id.is_some_and(|id| free.contains(&id))) => {
+            Ok(ExtraId::Unassigned(*id))
+        }
+        (Some(_), _) => Err(mismatch(format!(
+            "the table lacks column `{name}`, and a part of it has no field id, a reserved one or \
+             one that the table has used"
+        ))),
+        (None, Some(0..)) => Ok(ExtraId::Retired),
+        (None, _) => Ok(ExtraId::Missing),
+    }
+}

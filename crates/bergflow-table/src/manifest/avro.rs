@@ -1,0 +1,194 @@
+//! Avro's binary encoding and container file, as far as manifests need them.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
+
+const MAGIC: &[u8] = b"Obj\x01";
+const BLOCK_BYTES: usize = 128 << 10;
+const MAX_BLOCK_BYTES: usize = 1 << 30;
+
+#[inline]
+pub(super) fn put_long(out: &mut Vec<u8>, value: i64) {
+    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
+}
+
+#[inline]
+pub(super) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_long(out, bytes.len() as i64);
+    out.extend_from_slice(bytes);
+}
+
+/// Encoded data, consumed from the front. `None` means that it is cut short or invalid.
+pub(super) struct Decoder<'a>(pub(super) &'a [u8]);
+
+impl<'a> Decoder<'a> {
+    #[inline(always)]
+    pub(super) fn long(&mut self) -> Option<i64> {
+        let (mut zigzag, mut shift) = (0, 0);
+        while shift < 64 {
+            let byte = *self.0.split_off_first()?;
+            zigzag |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+            }
+            shift += 7;
+        }
+        None
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&mut self, len: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..len)
+    }
+
+    #[inline(always)]
+    pub(super) fn bytes(&mut self) -> Option<&'a [u8]> {
+        let len = usize::try_from(self.long()?).ok()?;
+        self.take(len)
+    }
+
+    /// Calls `item` for each item of an array or map.
+    #[inline(always)]
+    pub(super) fn items(&mut self, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        loop {
+            let count = self.long()?;
+            if count == 0 {
+                return Some(());
+            }
+            if count < 0 {
+                self.long()?;
+            }
+            if count.unsigned_abs() > self.0.len() as u64 {
+                return None;
+            }
+            for _ in 0..count.unsigned_abs() {
+                item(self)?;
+            }
+        }
+    }
+}
+
+/// A container's metadata.
+pub(super) type Header = BTreeMap<String, Vec<u8>>;
+
+/// Writes encoded records to a container with the deflate codec.
+pub(super) struct ContainerWriter {
+    out: Vec<u8>,
+    sync: [u8; 16],
+    block: Vec<u8>,
+    records: i64,
+    deflate: Compress,
+    compressed: Vec<u8>,
+}
+
+impl ContainerWriter {
+    pub(super) fn new(mut header: Header) -> Self {
+        header.insert("avro.codec".into(), b"deflate".to_vec());
+        let (mut out, sync) = (MAGIC.to_vec(), rand::random::<[u8; 16]>());
+        put_long(&mut out, header.len() as i64);
+        for (key, value) in &header {
+            put_bytes(&mut out, key.as_bytes());
+            put_bytes(&mut out, value);
+        }
+        out.push(0);
+        out.extend_from_slice(&sync);
+        let deflate = Compress::new(Compression::fast(), false);
+        Self { out, sync, block: Vec::new(), records: 0, deflate, compressed: Vec::new() }
+    }
+
+    pub(super) fn append(&mut self, record: &[u8]) -> io::Result<()> {
+        self.block.extend_from_slice(record);
+        self.records += 1;
+        if self.block.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.deflate.reset();
+        self.compressed.clear();
+        let mut status = Status::Ok;
+        while status != Status::StreamEnd {
+            self.compressed.reserve(self.block.len() + 64);
+            let rest = &self.block[self.deflate.total_in() as usize..];
+            status = self.deflate.compress_vec(rest, &mut self.compressed, FlushCompress::Finish)?;
+        }
+        put_long(&mut self.out, std::mem::take(&mut self.records));
+        put_bytes(&mut self.out, &self.compressed);
+        self.out.extend_from_slice(&self.sync);
+        self.block.clear();
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<Vec<u8>> {
+        if self.records > 0 {
+            self.flush()?;
+        }
+        Ok(self.out)
+    }
+}
+
+/// Reads a container block by block.
+pub(super) struct ContainerReader<'a> {
+    pub(super) header: Header,
+    rest: Decoder<'a>,
+    sync: &'a [u8],
+    codec: apache_avro::Codec,
+    inflate: Decompress,
+    block: Vec<u8>,
+}
+
+impl<'a> ContainerReader<'a> {
+    pub(super) fn new(bytes: &'a [u8]) -> Result<Self, String> {
+        let mut rest = Decoder(bytes.strip_prefix(MAGIC).ok_or("it is not an Avro file")?);
+        let mut header = Header::new();
+        let entries = rest.items(|entry| {
+            header.insert(String::from_utf8_lossy(entry.bytes()?).into(), entry.bytes()?.to_vec());
+            Some(())
+        });
+        let sync = entries.and_then(|()| rest.take(16)).ok_or("its header is cut short")?;
+        let codec = header.get("avro.codec").map_or("null".into(), |c| String::from_utf8_lossy(c));
+        let codec = codec.parse().map_err(|_| format!("its codec `{codec}` is unknown"))?;
+        Ok(Self { header, rest, sync, codec, inflate: Decompress::new(false), block: Vec::new() })
+    }
+
+    /// The next block's record count and bytes.
+    pub(super) fn next_block(&mut self) -> Result<Option<(i64, &[u8])>, String> {
+        if self.rest.0.is_empty() {
+            return Ok(None);
+        }
+        let block = self.rest.long().zip(self.rest.bytes());
+        let block = block.filter(|_| self.rest.take(16) == Some(self.sync));
+        let (records, stored) = block.ok_or("a block is cut short or damaged")?;
+        self.block.clear();
+        match self.codec {
+            apache_avro::Codec::Deflate(_) => self.inflate(stored)?,
+            // The library takes the checksum off without looking.
+            apache_avro::Codec::Snappy if stored.len() < 4 => return Err("a block is empty".into()),
+            codec => {
+                self.block.extend_from_slice(stored);
+                codec.decompress(&mut self.block).map_err(|cause| cause.to_string())?;
+            }
+        }
+        Ok(Some((records, &self.block)))
+    }
+
+    fn inflate(&mut self, stored: &[u8]) -> Result<(), String> {
+        self.inflate.reset(false);
+        while self.block.len() < MAX_BLOCK_BYTES {
+            self.block.reserve(2 * BLOCK_BYTES);
+            let rest = &stored[self.inflate.total_in() as usize..];
+            match self.inflate.decompress_vec(rest, &mut self.block, FlushDecompress::None) {
+                Ok(Status::StreamEnd) => return Ok(()),
+                Ok(Status::Ok) => {}
+                Ok(Status::BufError) | Err(_) => break,
+            }
+        }
+        Err("a block cannot be decompressed".into())
+    }
+}

@@ -1,0 +1,92 @@
+//! The name mapping, through which readers find columns in files without field ids.
+
+use std::collections::{HashMap, HashSet};
+
+use iceberg::spec::{NestedFieldRef, Schema};
+use serde::{Deserialize, Serialize};
+
+use crate::types::children;
+
+/// The table property that holds the mapping.
+pub const PROPERTY: &str = "schema.name-mapping.default";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    #[serde(rename = "field-id", skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<i32>,
+    names: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fields: Option<Vec<Entry>>,
+}
+
+impl Entry {
+    pub(crate) fn fields(&self) -> &[Entry] {
+        self.fields.as_deref().unwrap_or_default()
+    }
+}
+
+/// One level of a mapping, by name.
+pub(crate) fn by_name(level: &[Entry]) -> HashMap<&str, &Entry> {
+    level.iter().flat_map(|entry| entry.names.iter().map(move |name| (&**name, entry))).collect()
+}
+
+/// A mapping that covers a schema: every field resolves by its path to its own id.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mapping {
+    pub(crate) entries: Vec<Entry>,
+    rebuilt: bool,
+}
+
+impl Mapping {
+    /// The `stored` mapping if it covers `schema`, or else one rebuilt with its other names kept.
+    pub fn covering(schema: &Schema, stored: Option<&str>) -> Self {
+        let fields: Vec<_> = schema.as_struct().fields().iter().collect();
+        match stored.and_then(|text| crate::view::from_json::<Vec<Entry>>(text).ok()) {
+            Some(entries) if covers(&entries, &fields) => Self { entries, rebuilt: false },
+            stale => {
+                let mut names = HashMap::new();
+                collect_names(stale.as_deref().unwrap_or_default(), &mut names);
+                Self { entries: rebuild(&fields, &names), rebuilt: true }
+            }
+        }
+    }
+
+    /// The text to store, if the table does not have it yet.
+    pub fn update(&self) -> Option<String> {
+        self.rebuilt.then(|| serde_json::to_string(&self.entries).ok())?
+    }
+}
+
+fn covers(level: &[Entry], fields: &[&NestedFieldRef]) -> bool {
+    let entries = by_name(level);
+    // Java refuses a mapping that has a name twice at one level.
+    entries.len() == level.iter().map(|entry| entry.names.len()).sum::<usize>()
+        && fields.iter().all(|field| {
+            entries.get(&*field.name).is_some_and(|entry| {
+                entry.id == Some(field.id) && covers(entry.fields(), &children(&field.field_type))
+            })
+        })
+}
+
+fn collect_names<'a>(level: &'a [Entry], names: &mut HashMap<i32, &'a [String]>) {
+    for entry in level {
+        names.extend(entry.id.map(|id| (id, &*entry.names)));
+        collect_names(entry.fields(), names);
+    }
+}
+
+fn rebuild(fields: &[&NestedFieldRef], former: &HashMap<i32, &[String]>) -> Vec<Entry> {
+    let mut taken: HashSet<&str> = fields.iter().map(|field| &*field.name).collect();
+    let mut entries = Vec::new();
+    for field in fields {
+        let aliases = former.get(&field.id).copied().unwrap_or_default();
+        let aliases = aliases.iter().filter(|alias| taken.insert(alias));
+        let nested = rebuild(&children(&field.field_type), former);
+        entries.push(Entry {
+            id: Some(field.id),
+            names: std::iter::once(&field.name).chain(aliases).cloned().collect(),
+            fields: Some(nested).filter(|nested| !nested.is_empty()),
+        });
+    }
+    entries
+}

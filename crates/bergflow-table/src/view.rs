@@ -1,0 +1,187 @@
+//! What workers need to know of a table.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bergflow_storage::Location;
+use iceberg::spec::{FormatVersion, PartitionSpec, PrimitiveType, Schema, Transform, Type};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::TableError;
+use crate::catalog::{LoadedTable, NewTable, TableName};
+use crate::mapping::{self, Mapping};
+use crate::metrics::{self, MetricsMode};
+
+/// A table's schema, partitioning and settings at one moment, without its history.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TableView {
+    /// Its name.
+    pub name: TableName,
+    /// Its identity and place. `None` for a table that does not exist.
+    pub stored: Option<Stored>,
+    /// Its format version.
+    #[serde(with = "as_json")]
+    pub version: FormatVersion,
+    /// Its current schema.
+    #[serde(with = "as_json")]
+    pub schema: Schema,
+    /// Its current partition spec.
+    #[serde(with = "as_json")]
+    pub spec: PartitionSpec,
+    /// The mapping that readers will have once files are committed.
+    #[serde(with = "as_json")]
+    pub mapping: Mapping,
+    /// The highest field id that it has ever assigned.
+    pub last_column_id: i32,
+    /// Table properties that are set wrongly.
+    pub warnings: Vec<String>,
+    /// Every pairing of an id with a dotted name, in any version of the schema.
+    pub(crate) known_names: BTreeSet<(i32, String)>,
+    pub(crate) metrics: BTreeMap<i32, MetricsMode>,
+}
+
+/// What only an existing table has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Stored {
+    /// Its UUID.
+    pub uuid: u128,
+    /// Where its manifests go.
+    pub metadata_folder: Location,
+}
+
+impl TableView {
+    /// The view of an existing table, or an error if files cannot be added to it soundly.
+    pub fn of(table: &LoadedTable) -> Result<Self, TableError> {
+        let metadata = &table.metadata;
+        let refused = |reason: String| TableError::refused(&table.name, reason);
+        if metadata.properties().contains_key("encryption.key-id") {
+            return Err(refused("it is encrypted, and Bergflow writes plain manifests".into()));
+        }
+        let spec = metadata.default_partition_spec();
+        if let Some(field) = spec.fields().iter().find(|f| f.transform == Transform::Unknown) {
+            return Err(refused(format!("partition field `{}` has an unknown transform", field.name)));
+        }
+        let folder = metadata.metadata_location().map_err(|cause| refused(cause.to_string()))?;
+        let mut view = Self::planned(
+            &table.name,
+            &NewTable {
+                schema: (**metadata.current_schema()).clone(),
+                spec: (**spec).clone(),
+                sort_order: (**metadata.default_sort_order()).clone(),
+                format_version: metadata.format_version(),
+                properties: metadata.properties().clone(),
+            },
+        );
+        let metadata_folder = Location::parse(&folder)?;
+        view.stored = Some(Stored { uuid: metadata.uuid().as_u128(), metadata_folder });
+        view.last_column_id = metadata.last_column_id();
+        view.known_names.extend(metadata.schemas_iter().flat_map(|schema| names(schema)));
+        Ok(view)
+    }
+
+    /// The view that `table` would have once created.
+    pub fn planned(name: &TableName, table: &NewTable) -> Self {
+        let NewTable { schema, properties, .. } = table;
+        let mut warnings = Vec::new();
+        Self {
+            name: name.clone(),
+            stored: None,
+            version: table.format_version,
+            schema: schema.clone(),
+            spec: table.spec.clone(),
+            mapping: Mapping::covering(schema, properties.get(mapping::PROPERTY).map(|m| &**m)),
+            last_column_id: schema.highest_field_id(),
+            known_names: names(schema).collect(),
+            metrics: metrics::modes(schema, &table.sort_order, properties, &mut warnings),
+            warnings,
+        }
+    }
+
+    /// The view of a table that does not exist: it has no columns, and has assigned no id.
+    pub fn missing(name: &TableName, version: FormatVersion) -> Result<Self, TableError> {
+        let table = NewTable {
+            schema: Schema::builder().build().map_err(|cause| TableError::refused(name, cause))?,
+            spec: PartitionSpec::unpartition_spec(),
+            sort_order: iceberg::spec::SortOrder::unsorted_order(),
+            format_version: version,
+            properties: Default::default(),
+        };
+        Ok(Self { last_column_id: -1, ..Self::planned(name, &table) })
+    }
+
+    /// The type of a primitive field.
+    pub fn primitive(&self, field_id: i32) -> Option<&PrimitiveType> {
+        self.schema.field_by_id(field_id)?.field_type.as_primitive_type()
+    }
+
+    /// The type of each partition field's values.
+    pub fn partition_types(&self) -> Vec<PrimitiveType> {
+        let result_type = |field: &iceberg::spec::PartitionField| {
+            let source = Type::Primitive(self.primitive(field.source_id)?.clone());
+            field.transform.result_type(&source).ok()?.as_primitive_type().cloned()
+        };
+        // A `void` field can outlive its source column.
+        self.spec.fields().iter().map(|f| result_type(f).unwrap_or(PrimitiveType::Int)).collect()
+    }
+}
+
+fn names(schema: &Schema) -> impl Iterator<Item = (i32, String)> + '_ {
+    schema.field_id_to_name_map().iter().map(|(id, name)| (*id, name.clone()))
+}
+
+/// A table as the destination of one epoch's files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Target {
+    /// The table that the files are checked against.
+    pub view: TableView,
+    /// The id that the epoch's snapshot will have. It also tells targets apart.
+    pub snapshot_id: i64,
+    /// The snapshot as of which the files are known to be new.
+    pub known_as_of: Option<i64>,
+}
+
+impl Target {
+    /// A target with a fresh snapshot id.
+    pub fn new(view: TableView, known_as_of: Option<i64>) -> Self {
+        Self { view, snapshot_id: rand::random_range(1..=i64::MAX), known_as_of }
+    }
+
+    /// The same target after a change to the table.
+    #[must_use]
+    pub fn with_view(&self, view: TableView) -> Self {
+        Self { view, ..*self }
+    }
+}
+
+/// Parses JSON that holds a schema, where each level of nesting takes three of JSON's.
+pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    const MAX_DEPTH: i32 = 512;
+    let mut parser = serde_json::Deserializer::from_str(text);
+    let mut depths = text.bytes().scan(0, |depth, byte| {
+        *depth += i32::from(matches!(byte, b'[' | b'{')) - i32::from(matches!(byte, b']' | b'}'));
+        Some(*depth)
+    });
+    if depths.all(|depth| (0..=MAX_DEPTH).contains(&depth)) {
+        parser.disable_recursion_limit();
+    }
+    let value = T::deserialize(&mut parser)?;
+    parser.end().map(|()| value)
+}
+
+/// Iceberg's types need a self-describing format, and workers exchange bincode.
+mod as_json {
+    use super::{Deserialize, DeserializeOwned, Deserializer, Serialize, Serializer, from_json};
+
+    pub(super) fn serialize<T: Serialize, S: Serializer>(value: &T, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&serde_json::to_string(value).map_err(serde::ser::Error::custom)?)
+    }
+
+    pub(super) fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<T, D::Error> {
+        from_json(&String::deserialize(from)?).map_err(serde::de::Error::custom)
+    }
+}
