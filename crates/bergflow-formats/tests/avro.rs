@@ -260,8 +260,7 @@ fn damage_never_panics() {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (seed >> 33) as usize
     };
-    // `apache-avro` does panic on damage inside a bzip2 or xz block.
-    for codec in codecs().into_iter().take(4) {
+    for codec in codecs() {
         let file = sample(codec);
         for _ in 0..3_000 {
             let mut damaged = file.to_vec();

@@ -3,7 +3,10 @@
 use std::io::Read;
 
 use bytes::Bytes;
+use bzip2::bufread::BzDecoder;
 use flate2::bufread::DeflateDecoder;
+use liblzma::bufread::XzDecoder;
+use liblzma::stream::Stream;
 
 use super::corrupt;
 use super::zstd::decompress_zstd;
@@ -41,10 +44,11 @@ impl Codec {
     pub(super) fn decompress(self, stored: Bytes) -> Result<Bytes, FormatError> {
         let plain = match self {
             Self::Null => return Ok(stored),
-            Self::Deflate => inflate(&stored),
+            Self::Deflate => read_block(DeflateDecoder::new(&*stored)),
             Self::Snappy => snappy(&stored),
             Self::Zstandard => decompress_zstd(&stored),
-            Self::Bzip2 => bzip2(&stored),
+            // `apache-avro` panics on a damaged bzip2 or xz stream.
+            Self::Bzip2 => read_block(BzDecoder::new(&*stored)),
             Self::Xz => xz(&stored),
         };
         plain
@@ -54,9 +58,9 @@ impl Codec {
     }
 }
 
-fn inflate(stored: &[u8]) -> Option<Vec<u8>> {
+fn read_block(decoder: impl Read) -> Option<Vec<u8>> {
     let mut plain = Vec::new();
-    DeflateDecoder::new(stored).take(MAX_BLOCK_BYTES + 1).read_to_end(&mut plain).ok()?;
+    decoder.take(MAX_BLOCK_BYTES + 1).read_to_end(&mut plain).ok()?;
     Some(plain)
 }
 
@@ -69,20 +73,10 @@ fn snappy(stored: &[u8]) -> Option<Vec<u8>> {
     with_library(apache_avro::Codec::Snappy, stored)
 }
 
-// The library panics on a damaged bzip2 or xz stream. Only the framing can be checked beforehand;
-// damage further in is left to `Source::decode`.
-fn bzip2(stored: &[u8]) -> Option<Vec<u8>> {
-    if !stored.starts_with(b"BZh") {
-        return None;
-    }
-    with_library(apache_avro::Codec::Bzip2(Default::default()), stored)
-}
-
 fn xz(stored: &[u8]) -> Option<Vec<u8>> {
-    if !(stored.starts_with(b"\xfd7zXZ\0") && stored.ends_with(b"YZ")) {
-        return None;
-    }
-    with_library(apache_avro::Codec::Xz(Default::default()), stored)
+    // Without a limit, a header could ask for a dictionary of 4 GiB.
+    let stream = Stream::new_stream_decoder(MAX_BLOCK_BYTES, 0).ok()?;
+    read_block(XzDecoder::new_stream(stored, stream))
 }
 
 pub(super) fn with_library(codec: apache_avro::Codec, stored: &[u8]) -> Option<Vec<u8>> {
