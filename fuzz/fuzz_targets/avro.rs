@@ -1,0 +1,4 @@
+//! Any bytes as the content of one Avro file.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| bergflow_fuzz::read_data_file("part.avro", data));
