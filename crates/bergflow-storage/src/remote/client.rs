@@ -1,5 +1,6 @@
 //! The client of one bucket, whichever service holds it.
 
+use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -44,6 +45,17 @@ impl Client {
         let retry = settings.retry_policy()?;
         Ok(Client { service, store, retry, grant, bucket_exists: AtomicBool::new(false) })
     }
+}
+
+/// The `object_store` options in the variables that start with `prefix`. Its own `from_env` takes
+/// a blank variable for a value, and then signs with an empty token or panics on an empty endpoint.
+pub(super) fn environment<Key: FromStr>(prefix: &str) -> Vec<(Key, String)> {
+    let options = std::env::vars_os().filter_map(|(name, value)| {
+        let name = name.to_str().filter(|name| name.starts_with(prefix))?;
+        let value = value.to_str().map(str::trim).filter(|value| !value.is_empty())?;
+        Some((name.to_ascii_lowercase().parse::<Key>().ok()?, value.to_owned()))
+    });
+    options.collect()
 }
 
 pub(super) fn no_retries() -> RetryConfig {

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use object_store::gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder};
+use object_store::gcp::{
+    GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder, GoogleConfigKey,
+};
 
-use super::client::{build_error, connector, no_retries};
+use super::client::{build_error, connector, environment, no_retries};
 use super::grant::Grant;
 use super::lease::provider;
 use crate::error::Result;
@@ -30,7 +32,8 @@ fn authenticated(
         if layer.flag(keys::GCS_NO_AUTH)? == Some(true)
             || layer.text(keys::GCS_AUTH_TYPE)?.as_deref() == Some("UNAUTHENTICATED")
         {
-            // Writes fetch a token even when told to skip it, so they are given an empty one.
+            // Writes fetch a token even when told to skip it, so they are given an empty one,
+            // which the transport drops.
             return Ok(builder.with_skip_signature(true).with_bearer_token(""));
         }
         if let Some(provider) = provider(&layer, grant, credential, keys::GCS_EXPIRY)? {
@@ -40,7 +43,8 @@ fn authenticated(
             return Ok(builder.with_service_account_path(path));
         }
     }
-    Ok(GoogleCloudStorageBuilder::from_env())
+    let options = environment::<GoogleConfigKey>("GOOGLE_").into_iter();
+    Ok(options.fold(builder, |builder, (key, value)| builder.with_config(key, value)))
 }
 
 fn credential(layer: &Settings) -> Result<Option<GcpCredential>> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use futures::stream::{self, BoxStream, StreamExt};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path;
-use object_store::{Attribute, ListResult, ObjectMeta};
+use object_store::{Attribute, GetResult, ListResult, ObjectMeta};
 
 use super::failure::Failure;
 use super::object::{Object, on_runtime};
@@ -134,8 +134,11 @@ impl Object {
     }
 
     async fn resolve_name(&self) -> Result<Resolved, Failure> {
-        let file = match self.head().await.map(|head| file_info(&head.meta)) {
-            Ok(info) => {
+        let folder = || Resolved::Folder(Folder::at_root(self.location.clone(), Glob::default()));
+        let head = self.head().await.map(|head| (file_info(&head.meta), marks_folder(&head)));
+        let file = match head {
+            Ok((_, true)) => return Ok(folder()),
+            Ok((info, false)) => {
                 let file = ListedFile { location: self.location.clone(), info: Some(info) };
                 if info.size > 0 {
                     return Ok(Resolved::File(file));
@@ -149,18 +152,24 @@ impl Object {
             Err(failure) => return Err(failure),
         };
         if self.has_children().await? || self.key.is_root() {
-            return Ok(Resolved::Folder(Folder::at_root(self.location.clone(), Glob::default())));
+            return Ok(folder());
         }
         file
     }
 
-    /// One page of the entries directly below this location whose names start with `lead`.
+    /// One page of the entries directly below this location whose names start with `lead`, and
+    /// perhaps of some others.
     async fn list_page(
         &self,
         lead: &str,
         page_token: Option<String>,
         max_keys: usize,
     ) -> Result<PaginatedListResult, Failure> {
+        // object_store leaves out an Azure blob whose name is the whole prefix.
+        let lead = match lead.char_indices().next_back() {
+            Some((last, _)) if self.client.service == Service::Azure => &lead[..last],
+            _ => lead,
+        };
         let separator = if self.key.is_root() { "" } else { "/" };
         let prefix = format!("{}{separator}{lead}", self.key);
         let prefix = (!prefix.is_empty()).then_some(prefix.as_str());
@@ -189,10 +198,9 @@ impl Object {
         let mut child = self.clone();
         child.location = self.location.join(name);
         child.key = key.clone();
-        let mark = Attribute::Metadata("hdi_isfolder".into());
         let head = child.head().await;
         match head {
-            Ok(head) => Ok(head.attributes.get(&mark).is_some()),
+            Ok(head) => Ok(marks_folder(&head)),
             Err(Failure::NoObject) => Ok(true),
             Err(failure) => Err(child.list_error(failure)),
         }
@@ -201,4 +209,10 @@ impl Object {
     fn list_error(&self, failure: Failure) -> StorageError {
         failure.into_error("list", &self.location)
     }
+}
+
+/// Whether an object is Azure's stand-in for a folder.
+fn marks_folder(head: &GetResult) -> bool {
+    head.meta.size == 0
+        && head.attributes.get(&Attribute::Metadata("hdi_isfolder".into())).is_some()
 }

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, AwsCredential};
 
-use super::client::{build_error, connector, no_retries};
+use super::client::{build_error, connector, environment, no_retries};
 use super::grant::Grant;
 use super::lease::provider;
 use crate::error::{Result, StorageError};
 use crate::settings::{Settings, keys};
 
 pub(super) fn build(settings: &Settings, grant: Option<&Arc<Grant>>) -> Result<AmazonS3> {
-    let mut builder = AmazonS3Builder::from_env()
+    let mut builder = environment::<AmazonS3ConfigKey>("AWS_")
+        .into_iter()
+        .fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value))
         .with_bucket_name(&settings.bucket)
         .with_retry(no_retries())
         .with_http_connector(connector(settings)?)

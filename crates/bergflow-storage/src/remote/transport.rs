@@ -36,7 +36,12 @@ impl HttpService for Transport {
 
 impl Transport {
     /// Reads the whole reply, so that a cut anywhere in it is a failure of the request.
-    async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
+    async fn exchange(&self, mut request: HttpRequest) -> Result<HttpResponse, Failure> {
+        // An anonymous write to Google Cloud Storage comes with an empty token.
+        if request.headers().get("authorization").is_some_and(|sent| sent.as_bytes() == b"Bearer ")
+        {
+            request.headers_mut().remove("authorization");
+        }
         let uri = request.uri().clone();
         // The query may hold a signature, so only the host is ever shown.
         let origin = || {

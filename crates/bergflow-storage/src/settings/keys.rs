@@ -15,6 +15,8 @@ pub(crate) enum Form {
     Timeout,
     Region,
     Endpoint,
+    /// An Azure connection string.
+    Connection,
 }
 
 /// One setting. Within each list, the first name that is set wins.
@@ -64,7 +66,7 @@ macro_rules! keys {
     };
 }
 
-// object_store reads credentials from the environment itself, so they have no `env` names here.
+// Credentials in the environment go straight to object_store, so they have no `env` names here.
 keys! {
     REQUEST_TIMEOUT = key(Form::Timeout, &["io.request-timeout-ms"]);
     RETRIES = key(Form::Count, &["io.retry.num-retries"]);
@@ -110,7 +112,9 @@ keys! {
         "google.cloud.auth.service.account.json.keyfile",
     ]);
 
-    AZURE_ENDPOINT = key(Form::Endpoint, &["adls.connection-string", "adls.endpoint"])
+    AZURE_CONNECTION = key(Form::Connection, &["adls.connection-string"])
+        .env(&["AZURE_STORAGE_CONNECTION_STRING"]);
+    AZURE_ENDPOINT = key(Form::Endpoint, &["adls.endpoint"])
         .env(&["AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"]);
     AZURE_ACCOUNT = key(Form::Text, &["adls.auth.shared-key.account.name", "adls.account-name"])
         .env(&["AZURE_STORAGE_ACCOUNT_NAME"]);

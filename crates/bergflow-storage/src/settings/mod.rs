@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keys::{Form, Key};
-use value::Value;
+pub(crate) use value::{Connection, Value};
 
 use crate::RetryPolicy;
 use crate::error::Result;

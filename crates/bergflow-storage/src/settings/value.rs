@@ -11,6 +11,15 @@ pub(crate) struct Value {
     pub(crate) text: String,
 }
 
+/// The parts of an Azure connection string.
+#[derive(Default)]
+pub(crate) struct Connection {
+    pub(crate) account: Option<Value>,
+    pub(crate) endpoint: Option<Value>,
+    pub(crate) key: Option<Value>,
+    pub(crate) sas: Option<Value>,
+}
+
 impl Value {
     /// `None` for a blank value, which counts as unset.
     pub(super) fn checked(name: &str, text: &str, form: Form) -> Result<Option<Value>> {
@@ -27,6 +36,7 @@ impl Value {
         match form {
             Form::Flag => self.flag().map(drop),
             Form::Endpoint => self.url("https").map(drop),
+            Form::Connection => self.connection().map(drop),
             Form::Timeout if self.number()? == 0 => Err(self.must_be("above 0")),
             Form::Timeout | Form::Count | Form::Expiry => self.number().map(drop),
             Form::Region if !self.text.chars().all(in_region) => {
@@ -65,6 +75,35 @@ impl Value {
         };
         let url = parsed.ok().filter(is_plain);
         url.ok_or_else(|| self.must_be("an http:// or https:// URL with no password or query"))
+    }
+
+    /// Java's form is a URL whose query is a SAS token. Azure's own is a list of `Name=value;`.
+    pub(crate) fn connection(&self) -> Result<Connection> {
+        let part = |text: &str, form: Form| Value::checked(&self.name, text, form);
+        let text = self.text.as_str();
+        let first_name = text.split_once('=').map(|(name, _)| name);
+        if !first_name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic())) {
+            let (url, query) = text.split_once('?').unwrap_or((text, ""));
+            let (endpoint, sas) = (part(url, Form::Endpoint)?, part(query, Form::Credential)?);
+            return Ok(Connection { endpoint, sas, ..Connection::default() });
+        }
+        let field = |wanted: &str, form: Form| {
+            let mut fields = text.split(';').filter_map(|field| field.split_once('='));
+            let found = fields.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted));
+            part(found.map_or("", |(_, value)| value), form)
+        };
+        let connection = Connection {
+            account: field("AccountName", Form::Text)?,
+            endpoint: field("BlobEndpoint", Form::Endpoint)?,
+            key: field("AccountKey", Form::Credential)?,
+            sas: field("SharedAccessSignature", Form::Credential)?,
+        };
+        if connection.endpoint.is_none() && connection.key.is_none() && connection.sas.is_none() {
+            return Err(
+                self.must_be("a URL, or give BlobEndpoint, AccountKey or SharedAccessSignature")
+            );
+        }
+        Ok(connection)
     }
 
     pub(crate) fn must_be(&self, expected: &str) -> StorageError {

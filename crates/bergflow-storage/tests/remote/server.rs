@@ -55,6 +55,11 @@ impl Server {
         ]);
         Storage::new(&catalog, &BTreeMap::new()).unwrap()
     }
+
+    pub fn azure(&self) -> Storage {
+        let catalog = properties(&[("adls.endpoint", &self.url()), ("adls.sas-token", "sig=1")]);
+        Storage::new(&catalog, &BTreeMap::new()).unwrap()
+    }
 }
 
 impl Drop for Server {
@@ -87,6 +92,6 @@ pub fn refusal(status: u16, code: &str) -> Reply {
     reply(status, &format!("<Error><Code>{code}</Code><Token-0>SECRET</Token-0></Error>"))
 }
 
-fn header(name: &str, value: &str) -> Header {
+pub fn header(name: &str, value: &str) -> Header {
     Header::from_bytes(name, value).unwrap()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::process::Command;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -35,7 +36,8 @@ fn a_bad_value_is_named_but_not_quoted() {
         ("io.retry.num-retries", "SECRET"),
         ("s3.endpoint", "http://user:SECRET@host"),
         ("fs.s3a.bucket.b.path.style.access", "SECRET"),
-        ("adls.connection-string.acct", "https://host/?sig=SECRET"),
+        ("adls.connection-string.acct", "ftp://host/?sig=SECRET"),
+        ("adls.connection-string", "AcountKey=SECRET"),
     ] {
         let given = properties(&[(name, value)]);
         let error = Storage::new(&given, &given).unwrap_err();
@@ -110,4 +112,61 @@ async fn azure_corrects_a_stale_size_and_hides_its_signature() {
     assert_eq!(storage.read_tail(&file, Some(8), 4).await.unwrap().bytes, "PAR1");
     assert!(server.seen()[0].starts_with("GET /acct/c/x?sv=1&sig=SECRET\n"));
     assert!(!storage.read(&file).await.unwrap_err().to_string().contains("SECRET"));
+}
+
+#[tokio::test]
+async fn a_connection_string_gives_the_endpoint_and_the_credential() {
+    for (form, expected) in [
+        ("URL/acct?sv=1&sig=2", "GET /acct/c/x?sv=1&sig=2\n"),
+        ("BlobEndpoint=URL/acct;SharedAccessSignature=sv=1&sig=2", "GET /acct/c/x?sv=1&sig=2\n"),
+        ("AccountName=acct;AccountKey=a2V5cw==;BlobEndpoint=URL/acct;", "SharedKey acct:"),
+        ("AccountName=other;AccountKey=a2V5cw==;BlobEndpoint=URL/other", "GET /c/x?sig=base\n"),
+    ] {
+        let server = Server::replying(vec![reply(200, "")]);
+        let storage = Storage::new(
+            &properties(&[("adls.connection-string", &form.replace("URL", &server.url()))]),
+            &BTreeMap::new(),
+        )
+        .unwrap();
+        let base = properties(&[("adls.endpoint", &server.url()), ("adls.sas-token", "sig=base")]);
+        storage.apply_catalog_config(&base, &BTreeMap::new()).unwrap();
+        storage.read(&at("abfss://c@acct.dfs.core.windows.net/x")).await.unwrap();
+        assert!(server.seen()[0].contains(expected), "{:?}", server.seen());
+    }
+}
+
+#[tokio::test]
+async fn an_anonymous_write_to_gcs_has_no_token() {
+    let server = Server::replying(vec![reply(200, "")]);
+    let catalog = properties(&[("gcs.service.host", &server.url()), ("gcs.no-auth", "true")]);
+    let storage = Storage::new(&catalog, &BTreeMap::new()).unwrap();
+    storage.write(&at("gs://b/x"), "v1".into()).await.unwrap();
+    assert!(!server.seen()[0].to_lowercase().contains("authorization"), "{:?}", server.seen());
+}
+
+/// Runs itself again as a child process, which can be given an environment.
+#[tokio::test]
+async fn a_blank_variable_counts_as_unset() {
+    if std::env::var_os("BERGFLOW_TEST_CHILD").is_some() {
+        Storage::default().read(&at("s3://b/x")).await.unwrap();
+        return;
+    }
+    let server = Server::replying(vec![reply(200, "")]);
+    let child = Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", "settings::a_blank_variable_counts_as_unset"])
+        .env_clear()
+        .envs(properties(&[
+            ("BERGFLOW_TEST_CHILD", "1"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("AWS_ENDPOINT_URL", &server.url()),
+            ("AWS_ACCESS_KEY_ID", "ambient"),
+            ("AWS_SECRET_ACCESS_KEY", "SECRET"),
+            ("AWS_SESSION_TOKEN", ""),
+            ("AWS_REGION", ""),
+        ]))
+        .output()
+        .unwrap();
+    assert!(child.status.success(), "{child:?}");
+    let request = &server.seen()[0];
+    assert!(request.contains("/us-east-1/s3/") && !request.contains("security-token"), "{request}");
 }
