@@ -2,11 +2,12 @@
 #![allow(clippy::unwrap_used)]
 
 use std::collections::{BTreeMap, HashMap};
+use std::process::Command;
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use bergflow_storage::Storage;
+use bergflow_storage::{Location, Storage};
 use bergflow_table::catalog::{Catalog, CommitOutcome, NewTable, TableName};
 use iceberg::spec::{FormatVersion, PartitionSpec, SortOrder};
 use serde_json::{Value, json};
@@ -20,7 +21,8 @@ struct Seen {
     body: String,
 }
 
-/// A catalog whose server gives `script`'s answers in order, whatever it is asked.
+/// A catalog whose server gives `script`'s answers in order, whatever it is asked. It stands in
+/// for S3 too. An answer's `retry-after` field is also sent as a header.
 fn serve(properties: &[(&str, &str)], script: Vec<Answer>) -> (Catalog, mpsc::Receiver<Seen>) {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let uri = format!("http://{}", server.server_addr());
@@ -39,14 +41,18 @@ fn serve(properties: &[(&str, &str)], script: Vec<Answer>) -> (Catalog, mpsc::Re
                 .collect();
             let line = format!("{} {}", request.method(), request.url());
             let _ = log.send(Seen { line, headers, body });
-            let response = tiny_http::Response::from_string(answer.to_string());
+            let mut response = tiny_http::Response::from_string(answer.to_string());
+            if let Some(seconds) = answer["retry-after"].as_str() {
+                response.add_header(tiny_http::Header::from_bytes("Retry-After", seconds).unwrap());
+            }
             request.respond(response.with_status_code(status)).unwrap();
         }
     });
     let mut properties: BTreeMap<String, String> =
         properties.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+    properties.insert("s3.endpoint".into(), uri.clone());
     properties.insert("uri".into(), uri);
-    let storage = Storage::new(&BTreeMap::new(), &BTreeMap::new()).unwrap();
+    let storage = Storage::new(&properties, &BTreeMap::new()).unwrap();
     (Catalog::new("default", &properties, storage).unwrap(), seen)
 }
 
@@ -210,4 +216,131 @@ async fn field_ids_are_restored_where_the_server_cannot_stage() {
     assert!(matches!(outcome, Ok(CommitOutcome::Committed(_))), "{outcome:?}");
     let commit: Value = serde_json::from_str(&seen.try_iter().last().unwrap().body).unwrap();
     assert_eq!(commit["updates"][0]["schema"]["fields"], schema(7)["fields"]);
+}
+
+fn authorizations(seen: &mpsc::Receiver<Seen>) -> Vec<String> {
+    seen.try_iter().filter_map(|mut request| request.headers.remove("authorization")).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_commit_uses_the_tables_token_until_it_is_turned_away() {
+    let mut loaded = table(1);
+    loaded.1["config"] = json!({ "token": "table" });
+    let expired = error(401, "NotAuthorizedException", "");
+    let script = vec![config(), loaded, table(1), expired, table(1)];
+    let (catalog, seen) = serve(&[("token", "catalog")], script);
+    let base = catalog.load(&name()).await.unwrap().unwrap();
+    for _ in 0..2 {
+        let outcome = catalog.commit(&base, Vec::new(), Vec::new()).await;
+        assert!(matches!(outcome, Ok(CommitOutcome::Committed(_))), "{outcome:?}");
+    }
+    assert_eq!(authorizations(&seen)[2..], ["Bearer table", "Bearer table", "Bearer catalog"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn basic_authentication_is_sent() {
+    let properties = [
+        ("rest.auth.type", "basic"),
+        ("rest.auth.basic.username", "me"),
+        ("rest.auth.basic.password", "hunter2"),
+    ];
+    let (catalog, seen) = serve(&properties, vec![config(), table(1)]);
+    assert!(catalog.load(&name()).await.unwrap().is_some());
+    assert_eq!(authorizations(&seen), ["Basic bWU6aHVudGVyMg=="; 2]);
+}
+
+#[test]
+fn an_unsupported_auth_type_or_an_unset_variable_is_refused() {
+    for (key, value) in [("rest.auth.type", "google"), ("token", "env:BERGFLOW_TEST_UNSET")] {
+        let properties = [("uri", "http://127.0.0.1"), (key, value)];
+        let properties = BTreeMap::from(properties.map(|(k, v)| (k.to_owned(), v.to_owned())));
+        let error = Catalog::new("default", &properties, Storage::default()).unwrap_err();
+        assert!(error.is_config() && error.to_string().contains(key), "{error}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_the_users_properties_can_name_a_variable() {
+    let server_config = (200, json!({ "overrides": { "header.X-Asked": "env:CARGO_PKG_NAME" } }));
+    let (catalog, seen) = serve(&[("token", "env:CARGO_PKG_NAME")], vec![server_config, table(1)]);
+    assert!(catalog.load(&name()).await.unwrap().is_some());
+    let load = seen.try_iter().last().unwrap();
+    assert_eq!(load.headers["authorization"], "Bearer bergflow-table");
+    assert_eq!(load.headers["x-asked"], "env:CARGO_PKG_NAME");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_token_server_may_be_a_path_and_a_credential_is_trimmed() {
+    let properties = [("credential", "me: hunter2\n"), ("oauth2-server-uri", "auth/token")];
+    let (catalog, seen) = serve(&properties, vec![token("good", 3600), config(), table(1)]);
+    assert!(catalog.load(&name()).await.unwrap().is_some());
+    let request = seen.try_recv().unwrap();
+    assert_eq!(request.line, "POST /auth/token");
+    assert!(request.body.contains("&client_secret=hunter2&"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_retry_waits_as_long_as_the_server_asks() {
+    let (catalog, _) = serve(&[], vec![config(), (503, json!({ "retry-after": "1" })), table(1)]);
+    let started = Instant::now();
+    assert!(catalog.load(&name()).await.unwrap().is_some());
+    assert!(started.elapsed() >= Duration::from_secs(1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn vended_keys_cover_the_metadata_folder_and_every_spelling_of_the_location() {
+    let keys = |id: &str| json!({ "s3.access-key-id": id, "s3.secret-access-key": "hunter2" });
+    let mut loaded = table(1);
+    loaded.1["metadata"]["location"] = json!("s3a://b/lake/t");
+    loaded.1["metadata"]["properties"] = json!({ "write.metadata.path": "s3://b/meta" });
+    loaded.1["config"] = keys("shared");
+    loaded.1["storage-credentials"] =
+        json!([{ "prefix": "s3://b/lake", "config": keys("scoped") }]);
+    let missing = (404, json!("<Code>NoSuchKey</Code>"));
+    let script = vec![config(), loaded, missing.clone(), missing.clone(), missing];
+    let own = [("s3.access-key-id", "own"), ("s3.secret-access-key", "hunter2")];
+    let (catalog, seen) = serve(&own, script);
+    assert!(catalog.load(&name()).await.unwrap().is_some());
+    for (file, id) in
+        [("s3a://b/lake/t/x", "scoped"), ("s3://b/meta/x", "shared"), ("s3://b/x", "own")]
+    {
+        catalog.storage().read(&Location::parse(file).unwrap()).await.unwrap_err();
+        let signature = authorizations(&seen).pop().unwrap();
+        assert!(signature.contains(&format!("Credential={id}/")), "{signature}");
+    }
+}
+
+/// Runs itself again as a child process, whose metadata service is a server on loopback.
+#[tokio::test(flavor = "multi_thread")]
+async fn signing_does_not_fall_through_to_the_metadata_service() {
+    if std::env::var_os("BERGFLOW_TEST_CHILD").is_none() {
+        let metadata = tiny_http::Server::http("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", metadata.server_addr());
+        let child = Command::new(std::env::current_exe().unwrap())
+            .args(["--exact", "signing_does_not_fall_through_to_the_metadata_service"])
+            .env_clear()
+            .env("BERGFLOW_TEST_CHILD", "1")
+            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("AWS_METADATA_ENDPOINT", &url)
+            .env("AWS_CONTAINER_CREDENTIALS_FULL_URI", &url)
+            .env("AWS_ACCESS_KEY_ID", "")
+            .output()
+            .unwrap();
+        assert!(child.status.success(), "{child:?}");
+        assert!(metadata.try_recv().unwrap().is_none());
+        return;
+    }
+    let mut properties = vec![
+        ("rest.auth.type", "sigv4"),
+        ("rest.sigv4-enabled", "false"),
+        ("client.region", "eu-west-1"),
+    ];
+    let (catalog, _) = serve(&properties, Vec::new());
+    let error = catalog.load(&name()).await.unwrap_err();
+    assert!(error.to_string().contains("has no AWS credentials"), "{error}");
+
+    properties.extend([("client.access-key-id", "KEY"), ("client.secret-access-key", "hunter2")]);
+    let (catalog, seen) = serve(&properties, vec![config(), table(1)]);
+    assert!(catalog.load(&name()).await.unwrap().is_some());
+    assert!(authorizations(&seen)[0].contains("Credential=KEY/"));
 }

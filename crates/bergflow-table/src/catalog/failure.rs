@@ -12,6 +12,8 @@ use super::{CatalogError, CommitOutcome, LoadedTable, TableName};
 const UNREACHABLE_PATIENCE: Duration = Duration::from_secs(10);
 /// Keeps the retries from multiplying a long timeout.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// Leaves room for a few more tries, however long a wait the server asks for.
+const MAX_REQUESTED_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Effect {
@@ -76,11 +78,17 @@ pub(super) struct Backoff {
     policy: RetryPolicy,
     retries_made: u32,
     started: Instant,
+    requested_wait: Duration,
 }
 
 impl Backoff {
     pub fn start(policy: RetryPolicy) -> Self {
-        Backoff { policy, retries_made: 0, started: Instant::now() }
+        Backoff { policy, retries_made: 0, started: Instant::now(), requested_wait: Duration::ZERO }
+    }
+
+    /// Stretches the next wait to what the server asked for.
+    pub fn wait_at_least(&mut self, wait: Duration) {
+        self.requested_wait = wait.min(MAX_REQUESTED_WAIT);
     }
 
     /// Waits until the next attempt is due, or hands the failure back if there is to be none.
@@ -90,7 +98,8 @@ impl Backoff {
             Effect::Unreachable => UNREACHABLE_PATIENCE,
             Effect::Contended | Effect::Unknown => PATIENCE,
         };
-        let wait = self.policy.wait(self.retries_made);
+        let wait =
+            self.policy.wait(self.retries_made).max(std::mem::take(&mut self.requested_wait));
         if self.retries_made >= self.policy.retries || self.started.elapsed() + wait >= patience {
             return Err(failure.before_commit());
         }

@@ -1,22 +1,25 @@
 //! Authenticated requests to a REST catalog.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bergflow_storage::RetryPolicy;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method};
 use object_store::client::{HttpRequest, HttpRequestBody};
+use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::oauth::Tokens;
+use super::oauth::{Tokens, bearer};
 use super::settings::{Settings, describe};
 use super::sigv4::Signer;
 use super::transport::{Purpose, Reply, Transport};
-use crate::catalog::CatalogError;
+use crate::catalog::config::{Properties, optional};
 use crate::catalog::failure::{Backoff, Effect, Failure};
 use crate::catalog::secrets::Secrets;
+use crate::catalog::{CatalogError, TableName};
 
 pub(super) struct Request {
     /// Completes "cannot ...".
@@ -39,6 +42,8 @@ pub(super) struct Client {
     pub settings: Settings,
     transport: Transport,
     tokens: Tokens,
+    /// The tokens that came with tables, by the URL that their commits go to.
+    table_tokens: Mutex<HashMap<Url, HeaderValue>>,
     signer: Option<Signer>,
     retry_policy: RetryPolicy,
 }
@@ -52,6 +57,7 @@ impl Client {
         Ok(Client {
             transport: Transport::new(&settings, secrets)?,
             tokens: Tokens::new(&settings.oauth),
+            table_tokens: Mutex::default(),
             signer: settings.sigv4.as_ref().map(Signer::new).transpose()?,
             settings,
             retry_policy,
@@ -73,12 +79,37 @@ impl Client {
         Ok(())
     }
 
+    /// Keeps the token in a reply that describes `table`, for the commits to that table.
+    pub fn note_table_token(&self, table: &TableName, reply: &Reply) {
+        #[derive(Deserialize)]
+        struct Described {
+            config: Option<Properties>,
+        }
+
+        let config =
+            reply.json::<Described>().ok().and_then(|table| table.config).unwrap_or_default();
+        let token =
+            optional(&config, "token").and_then(|token| bearer(token, &self.transport.secrets));
+        let url = self.settings.table_url(table);
+        match token {
+            Some(token) => self.table_tokens().insert(url, token),
+            None => self.table_tokens().remove(&url),
+        };
+    }
+
+    fn table_tokens(&self) -> MutexGuard<'_, HashMap<Url, HeaderValue>> {
+        self.table_tokens.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Sends a request that is safe to repeat, until the reply is not a passing fault.
     pub async fn send_with_retries(&self, request: &Request) -> Result<Reply, Failure> {
         let mut backoff = Backoff::start(self.retry_policy);
         loop {
             let failure = match self.send(request).await {
-                Ok(reply) if reply.is_passing_fault() => reply.failure(),
+                Ok(reply) if reply.is_passing_fault() => {
+                    backoff.wait_at_least(reply.retry_after);
+                    reply.failure()
+                }
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
@@ -88,6 +119,14 @@ impl Client {
 
     /// Sends a request, and repeats it only if its token was turned away and there is a new one.
     pub async fn send(&self, request: &Request) -> Result<Reply, Failure> {
+        let table_token = self.table_tokens().get(&request.url).cloned();
+        if request.body.is_some() && table_token.is_some() {
+            let reply = self.send_as(request, table_token.as_ref()).await?;
+            // A table's token may have expired since the table was loaded.
+            if !reply.is_unauthenticated() {
+                return Ok(reply);
+            }
+        }
         let token = self.tokens.header(&self.settings, &self.transport, None).await?;
         let reply = self.send_as(request, token.as_ref()).await?;
         if !reply.is_unauthenticated() {
@@ -124,12 +163,11 @@ impl Client {
             headers = std::mem::take(signed.headers_mut());
         }
 
-        let mut outgoing = self
-            .transport
-            .http
-            .request(method, request.url.clone())
-            .timeout(self.settings.request_timeout)
-            .headers(headers);
+        let mut outgoing = self.transport.http.request(method, request.url.clone());
+        if let Some((user, password)) = &self.settings.basic {
+            outgoing = outgoing.basic_auth(user, Some(password));
+        }
+        outgoing = outgoing.timeout(self.settings.request_timeout).headers(headers);
         if let Some(body) = &request.body {
             outgoing = outgoing.body(body.clone());
         }

@@ -54,8 +54,10 @@ impl Creation<'_> {
         let cannot_stage = matches!(reply.status.as_u16(), 400 | 405 | 406 | 422 | 501);
         let created = if cannot_stage {
             reply = self.client.send(&self.request(false)).await?;
+            self.client.note_table_token(self.name, &reply);
             tables::changed_table(self.name, &reply)?
         } else {
+            self.client.note_table_token(self.name, &reply);
             self.complete(&reply).await?
         };
         vended::grant(self.storage, self.client, self.name, &reply)?;

@@ -19,7 +19,7 @@ use tokio::sync::OnceCell;
 
 use self::client::{Client, Request};
 use self::create::Creation;
-use self::settings::{Settings, below};
+use self::settings::{Settings, below, check_auth_type, with_variables};
 use super::config::{self, Properties};
 use super::failure::Failure;
 use super::secrets::Secrets;
@@ -42,9 +42,11 @@ struct ServerConfig {
 impl RestCatalog {
     pub fn new(properties: &Properties, storage: Storage) -> Result<Self, CatalogError> {
         let secrets = Arc::new(Secrets::default());
+        let properties = with_variables(properties)?;
+        check_auth_type(&properties)?;
         Ok(RestCatalog {
-            properties: properties.clone(),
-            settings: Settings::parse(properties, &secrets)?,
+            settings: Settings::parse(&properties, &secrets)?,
+            properties,
             secrets,
             storage,
             client: OnceCell::new(),

@@ -44,8 +44,8 @@ impl OAuthSettings {
             return Ok(OAuthSettings { token, grant: None });
         };
         let (id, secret) = match credential.split_once(':') {
-            Some((id, secret)) => (Some(id), secret),
-            None => (None, credential),
+            Some((id, secret)) => (Some(id.trim()), secret.trim()),
+            None => (None, credential.trim()),
         };
         secrets.add(secret);
         let fields = [
@@ -59,7 +59,8 @@ impl OAuthSettings {
         let form =
             fields.into_iter().filter_map(|(key, value)| Some((key, value?.to_owned()))).collect();
         let url = match optional(properties, "oauth2-server-uri") {
-            Some(url) => http_url("oauth2-server-uri", url, secrets)?,
+            Some(url) if url.contains(':') => http_url("oauth2-server-uri", url, secrets)?,
+            Some(path) => below(catalog_uri, path.trim_start_matches('/')),
             None => below(catalog_uri, "v1/oauth/tokens"),
         };
         Ok(OAuthSettings { token, grant: Some(Grant { url, form }) })
@@ -135,7 +136,7 @@ impl Grant {
     }
 }
 
-fn bearer(token: &str, secrets: &Secrets) -> Option<HeaderValue> {
+pub(super) fn bearer(token: &str, secrets: &Secrets) -> Option<HeaderValue> {
     secrets.add(token);
     secret_header(&format!("Bearer {token}"))
 }

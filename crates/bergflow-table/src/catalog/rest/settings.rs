@@ -14,12 +14,24 @@ use crate::catalog::{CatalogError, TableName};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
+const AUTH_TYPE: &str = "rest.auth.type";
+
+/// The values of `rest.auth.type` that work, each with the Java class that may stand for it.
+const AUTH_TYPES: [(&str, &str); 4] = [
+    ("none", "org.apache.iceberg.rest.auth.NoopAuthManager"),
+    ("basic", "org.apache.iceberg.rest.auth.BasicAuthManager"),
+    ("oauth2", "org.apache.iceberg.rest.auth.OAuth2Manager"),
+    ("sigv4", "org.apache.iceberg.aws.RESTSigV4AuthManager"),
+];
+
 #[derive(Clone)]
 pub(super) struct Settings {
     pub uri: Url,
     pub headers: HeaderMap,
     pub connect_timeout: Duration,
     pub request_timeout: Duration,
+    /// A user name and password.
+    pub basic: Option<(String, String)>,
     pub oauth: OAuthSettings,
     pub sigv4: Option<SigV4Settings>,
     prefix: Option<String>,
@@ -36,6 +48,7 @@ impl Settings {
             headers: headers(properties, secrets)?,
             connect_timeout: timeout(properties, "rest.client.connection-timeout-ms", 5_000)?,
             request_timeout: timeout(properties, "rest.client.socket-timeout-ms", 60_000)?,
+            basic: basic(properties, secrets)?,
             oauth: OAuthSettings::parse(properties, &uri, secrets)?,
             sigv4: SigV4Settings::parse(properties)?,
             prefix: config::optional(properties, "prefix").map(str::to_owned),
@@ -68,6 +81,37 @@ impl Settings {
     }
 }
 
+/// Replaces each value `env:NAME` with that variable's. Only for the user's own properties: a
+/// server must not be able to ask for a variable.
+pub(super) fn with_variables(properties: &Properties) -> Result<Properties, CatalogError> {
+    let mut resolved = properties.clone();
+    for (key, value) in properties {
+        let Some(variable) = value.strip_prefix("env:") else { continue };
+        let unset =
+            |_| CatalogError::property(key, "names an environment variable that is not set");
+        resolved.insert(key.clone(), std::env::var(variable).map_err(unset)?);
+    }
+    Ok(resolved)
+}
+
+/// `None` if the type is not given or not supported.
+pub(super) fn auth_type(properties: &Properties) -> Option<&'static str> {
+    let given = config::optional(properties, AUTH_TYPE)?;
+    let mut types = AUTH_TYPES.into_iter();
+    types
+        .find(|&(name, class)| given.eq_ignore_ascii_case(name) || given == class)
+        .map(|(name, _)| name)
+}
+
+pub(super) fn check_auth_type(properties: &Properties) -> Result<(), CatalogError> {
+    if config::optional(properties, AUTH_TYPE).is_some() && auth_type(properties).is_none() {
+        let problem = "must be none, basic, oauth2 or sigv4; with any other scheme, leave it out \
+                       and give an access token as `token`";
+        return Err(CatalogError::property(AUTH_TYPE, problem));
+    }
+    Ok(())
+}
+
 pub(super) fn below(parent: &Url, encoded_path: &str) -> Url {
     let mut url = parent.clone();
     url.set_path(&format!("{}/{encoded_path}", parent.path().trim_end_matches('/')));
@@ -96,6 +140,20 @@ pub(super) fn secret_header(value: &str) -> Option<HeaderValue> {
 
 fn encode(segment: &str) -> String {
     utf8_percent_encode(segment, RESERVED).to_string()
+}
+
+fn basic(
+    properties: &Properties,
+    secrets: &Secrets,
+) -> Result<Option<(String, String)>, CatalogError> {
+    if auth_type(properties) != Some("basic") {
+        return Ok(None);
+    }
+    let purpose = "for basic authentication";
+    let user = config::required(properties, "rest.auth.basic.username", purpose)?;
+    let password = config::required(properties, "rest.auth.basic.password", purpose)?;
+    secrets.add(password);
+    Ok(Some((user.to_owned(), password.to_owned())))
 }
 
 fn headers(properties: &Properties, secrets: &Secrets) -> Result<HeaderMap, CatalogError> {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use object_store::StaticCredentialProvider;
-use object_store::aws::{AmazonS3Builder, AwsAuthorizer, AwsCredential, AwsCredentialProvider};
+use object_store::aws::{
+    AmazonS3Builder, AmazonS3ConfigKey, AwsAuthorizer, AwsCredential, AwsCredentialProvider,
+};
 use object_store::client::HttpRequest;
 
-use super::settings::secret_header;
+use super::settings::{auth_type, secret_header};
 use super::transport::Purpose;
 use crate::catalog::CatalogError;
 use crate::catalog::config::{Properties, optional};
@@ -18,15 +20,6 @@ use crate::catalog::secrets::Secrets;
 const ENABLED: &str = "rest.sigv4-enabled";
 const REGION: &str = "rest.signing-region";
 const KEY_ID: &str = "rest.access-key-id";
-const SECRET_KEY: &str = "rest.secret-access-key";
-
-/// The variables that give credentials without asking the instance metadata service.
-const CREDENTIAL_VARIABLES: [&str; 4] = [
-    "AWS_ACCESS_KEY_ID",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-];
 
 #[derive(Clone)]
 pub(super) struct SigV4Settings {
@@ -39,34 +32,49 @@ impl SigV4Settings {
     /// `None` if requests are not to be signed.
     pub fn parse(properties: &Properties) -> Result<Option<Self>, CatalogError> {
         let get = |key: &str| optional(properties, key).map(str::to_owned);
-        let enabled = match get(ENABLED) {
-            Some(flag) => flag
-                .to_ascii_lowercase()
-                .parse::<bool>()
-                .map_err(|_| CatalogError::property(ENABLED, "must be true or false"))?,
-            None => get("rest.auth.type").is_some_and(|kind| kind.eq_ignore_ascii_case("sigv4")),
-        };
-        if !enabled {
+        let enabled = get(ENABLED)
+            .map_or(Ok(false), |flag| flag.to_ascii_lowercase().parse::<bool>())
+            .map_err(|_| CatalogError::property(ENABLED, "must be true or false"))?;
+        if !enabled && auth_type(properties) != Some("sigv4") {
             return Ok(None);
         }
         let region = get(REGION)
             .or_else(|| get("client.region"))
-            .or_else(|| env::var("AWS_REGION").or_else(|_| env::var("AWS_DEFAULT_REGION")).ok())
+            .or_else(|| variable("AWS_REGION"))
+            .or_else(|| variable("AWS_DEFAULT_REGION"))
             .ok_or_else(|| CatalogError::property(REGION, "must be set to sign requests"))?;
-        let keys: Option<AwsCredentialProvider> = match (get(KEY_ID), get(SECRET_KEY)) {
-            (Some(key_id), Some(secret_key)) => {
-                let keys = AwsCredential { key_id, secret_key, token: get("rest.session-token") };
-                Some(Arc::new(StaticCredentialProvider::new(keys)))
-            }
-            (None, None) => None,
-            _ => {
-                let problem = format!("and `{SECRET_KEY}` must be set together");
-                return Err(CatalogError::property(KEY_ID, problem));
-            }
+        let keys = match static_keys(properties, "rest")? {
+            Some(keys) => Some(keys),
+            None => static_keys(properties, "client")?,
         };
         let service = get("rest.signing-name").unwrap_or_else(|| "execute-api".to_owned());
         Ok(Some(SigV4Settings { service, region, keys }))
     }
+}
+
+/// The keys in the properties whose names start with `group`.
+fn static_keys(
+    properties: &Properties,
+    group: &str,
+) -> Result<Option<AwsCredentialProvider>, CatalogError> {
+    let get = |name: &str| optional(properties, &format!("{group}.{name}")).map(str::to_owned);
+    match (get("access-key-id"), get("secret-access-key")) {
+        (Some(key_id), Some(secret_key)) => {
+            let keys = AwsCredential { key_id, secret_key, token: get("session-token") };
+            let provider: AwsCredentialProvider = Arc::new(StaticCredentialProvider::new(keys));
+            Ok(Some(provider))
+        }
+        (None, None) => Ok(None),
+        _ => {
+            let problem = format!("and `{group}.secret-access-key` must be set together");
+            Err(CatalogError::property(&format!("{group}.access-key-id"), problem))
+        }
+    }
+}
+
+/// An environment variable. A blank one counts as unset.
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 pub(super) struct Signer {
@@ -119,12 +127,28 @@ fn ambient_credentials(region: &str) -> Result<AwsCredentialProvider, CatalogErr
     let unusable = |cause: &str| {
         CatalogError::property(KEY_ID, format!("is not set, and the environment {cause}"))
     };
+    let mut builder = AmazonS3Builder::new();
+    for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if name.starts_with("AWS_")
+            && let Ok(key) = name.to_ascii_lowercase().parse::<AmazonS3ConfigKey>()
+            && let Some(value) = variable(&name)
+        {
+            builder = builder.with_config(key, value);
+        }
+    }
+    // Short of one whole source, object_store asks the instance metadata service.
+    let is_set = |key: AmazonS3ConfigKey| builder.get_config_value(&key).is_some();
+    let has_source = is_set(AmazonS3ConfigKey::AccessKeyId)
+        || is_set(AmazonS3ConfigKey::ContainerCredentialsRelativeUri)
+        || (is_set(AmazonS3ConfigKey::WebIdentityTokenFile) && is_set(AmazonS3ConfigKey::RoleArn))
+        || (is_set(AmazonS3ConfigKey::ContainerCredentialsFullUri)
+            && is_set(AmazonS3ConfigKey::ContainerAuthorizationTokenFile));
     let metadata_is_disabled =
-        env::var("AWS_EC2_METADATA_DISABLED").is_ok_and(|flag| flag.eq_ignore_ascii_case("true"));
-    if metadata_is_disabled && CREDENTIAL_VARIABLES.iter().all(|name| env::var_os(name).is_none()) {
+        variable("AWS_EC2_METADATA_DISABLED").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+    if metadata_is_disabled && !has_source {
         return Err(unusable("has no AWS credentials"));
     }
-    AmazonS3Builder::from_env()
+    builder
         .with_region(region)
         .with_bucket_name("unused")
         .build()

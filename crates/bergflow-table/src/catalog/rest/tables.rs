@@ -25,6 +25,7 @@ struct TableReply<'a> {
 pub(super) async fn fetch(client: &Client, name: &TableName) -> Result<Option<Reply>, Failure> {
     let request = Request::get(format!("load table {name}"), client.settings.table_url(name));
     let reply = client.send_with_retries(&request).await?;
+    client.note_table_token(name, &reply);
     Ok((!reply.says_no_such_table()).then_some(reply))
 }
 

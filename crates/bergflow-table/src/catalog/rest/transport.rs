@@ -2,9 +2,11 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::StatusCode;
+use http::header::RETRY_AFTER;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -27,6 +29,8 @@ pub(super) struct Purpose {
 
 pub(super) struct Reply {
     pub status: StatusCode,
+    /// The wait that the server asks for before another try, or zero.
+    pub retry_after: Duration,
     body: Bytes,
     purpose: Purpose,
     secrets: Arc<Secrets>,
@@ -40,7 +44,7 @@ impl Transport {
             // A redirect would carry custom headers, which may be secret, to another host.
             .redirect(reqwest::redirect::Policy::none())
             // A commit sent down a connection that the server has just closed has no known outcome.
-            .pool_idle_timeout(std::time::Duration::from_secs(2))
+            .pool_idle_timeout(Duration::from_secs(2))
             .build()
             .map_err(|cause| {
                 CatalogError::request("connect", &describe(&settings.uri), with_sources(&cause))
@@ -55,8 +59,13 @@ impl Transport {
     ) -> Result<Reply, Failure> {
         let response = request.send().await.map_err(|error| self.failure(&purpose, error))?;
         let status = response.status();
+        let seconds = response
+            .headers()
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+        let retry_after = Duration::from_secs(seconds.unwrap_or(0));
         let body = response.bytes().await.map_err(|error| self.failure(&purpose, error))?;
-        Ok(Reply { status, body, purpose, secrets: Arc::clone(&self.secrets) })
+        Ok(Reply { status, retry_after, body, purpose, secrets: Arc::clone(&self.secrets) })
     }
 
     fn failure(&self, purpose: &Purpose, error: reqwest::Error) -> Failure {

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bergflow_storage::{Renew, Storage};
+use bergflow_storage::{Location, Renew, Storage};
 use serde::Deserialize;
 
 use super::client::Client;
@@ -28,6 +28,7 @@ struct Vended {
 #[derive(Deserialize)]
 struct Located {
     location: String,
+    properties: Option<Properties>,
 }
 
 #[derive(Deserialize)]
@@ -65,14 +66,26 @@ fn by_prefix(reply: &Reply) -> Result<BTreeMap<String, Properties>, Failure> {
         properties.extend(config);
         grants.insert(prefix, properties);
     }
-    // The longest prefix wins, so a grant for the location would hide a wider one that covers it.
-    let location = vended.metadata.location.trim_end_matches('/');
-    let is_covered = grants.keys().any(|prefix| location.starts_with(prefix.trim_end_matches('/')));
-    if !shared.is_empty() && !is_covered {
+    let Located { location, properties } = vended.metadata;
+    let metadata_folder = properties.unwrap_or_default().remove("write.metadata.path");
+    for folder in [Some(location), metadata_folder].into_iter().flatten() {
         // The slash keeps these credentials from a sibling table whose name starts the same way.
-        grants.insert(format!("{location}/"), shared);
+        let folder = format!("{}/", folder.trim_end_matches('/'));
+        // The longest prefix wins, so a grant for the folder would hide a wider one that covers it.
+        if !shared.is_empty() && !grants.keys().any(|prefix| covers(prefix, &folder)) {
+            grants.insert(folder, shared.clone());
+        }
     }
     Ok(grants)
+}
+
+/// A prefix may be a bare scheme, or spell the folder another way, as `s3://` does `s3a://`.
+fn covers(prefix: &str, folder: &str) -> bool {
+    folder.starts_with(prefix)
+        || match (Location::parse(folder), Location::parse(prefix)) {
+            (Ok(folder), Ok(prefix)) => folder.strip_prefix(&prefix).is_some(),
+            _ => false,
+        }
 }
 
 /// Renews credentials by loading their table again.
