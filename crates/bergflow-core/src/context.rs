@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::Thread;
 
@@ -36,6 +37,7 @@ struct Shared {
     counters: Counters,
     failure: OnceLock<Error>,
     stop: watch::Sender<bool>,
+    streaming: AtomicBool,
     workers: Mutex<Vec<Thread>>,
     warnings: Mutex<BTreeMap<String, Tally>>,
     commits: Mutex<BTreeMap<String, String>>,
@@ -93,6 +95,15 @@ impl Context {
     /// Asks unbounded sources to end. What they have emitted is still processed and committed.
     pub fn stop(&self) {
         self.0.stop.send_replace(true);
+    }
+
+    /// Whether the graph has an unbounded source, which only [`stop`](Self::stop) ends.
+    pub fn is_streaming(&self) -> bool {
+        self.0.streaming.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn note_stream(&self) {
+        self.0.streaming.store(true, Ordering::Relaxed);
     }
 
     /// Whether [`stop`](Self::stop) was called.

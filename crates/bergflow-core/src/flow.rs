@@ -139,6 +139,17 @@ impl<'s, T: ExchangeData> Flow<'s, T> {
     }
 }
 
+impl Flow<'_, [u64; 4]> {
+    /// Sends each record to the worker that its first word names, as [`exchange`](Self::exchange)
+    /// would. With the `abomonation` feature, records cross processes without serde.
+    pub fn exchange_flat(self) -> Self {
+        #[cfg(feature = "abomonation")]
+        return self.with_timely(crate::flat::exchange);
+        #[cfg(not(feature = "abomonation"))]
+        self.exchange(|record| record[0])
+    }
+}
+
 /// Records that [`Flow::collect`] carries out of a pipeline. Clones share them.
 #[derive(Debug)]
 pub struct Collected<T>(Arc<Mutex<Vec<T>>>);

@@ -21,6 +21,8 @@ mod cluster;
 mod context;
 mod counters;
 mod error;
+#[cfg(feature = "abomonation")]
+mod flat;
 mod flow;
 mod graph;
 pub mod operator;

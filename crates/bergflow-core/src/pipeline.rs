@@ -89,7 +89,8 @@ impl Pipeline {
                 session.finish()
             }
             None => {
-                let (allocators, _) = Config::Process(workers).try_build().map_err(Error::failed)?;
+                let (allocators, _) =
+                    Config::Process(workers).try_build().map_err(Error::failed)?;
                 run_workers(allocators, &context, &build);
                 vec![context.counters().totals()]
             }

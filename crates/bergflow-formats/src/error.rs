@@ -33,7 +33,9 @@ pub enum FormatError {
     #[error("its footer or header takes {0} bytes, above the limit of 256 MiB; split the file")]
     MetadataTooLarge(u64),
     /// Columns are nested deeper than [`MAX_NESTING`].
-    #[error("its columns are nested more than {MAX_NESTING} deep, which is the limit; flatten them")]
+    #[error(
+        "its columns are nested more than {MAX_NESTING} deep, which is the limit; flatten them"
+    )]
     TooDeep,
     /// Storage failed, so nothing is known about the file.
     #[error(transparent)]

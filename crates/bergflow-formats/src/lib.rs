@@ -14,6 +14,7 @@ mod schema;
 mod source;
 mod stats;
 
+pub use avro::decompress_avro_block;
 pub use error::{FormatError, MAX_METADATA_BYTES};
 pub use facts::FileFacts;
 pub use reader::{FactsReader, Step, has_data_suffix, read_facts};

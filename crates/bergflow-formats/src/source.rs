@@ -1,6 +1,6 @@
 //! Blocking access to a file's bytes, wherever they are.
 
-use std::io::{self, BufReader, Read};
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -70,26 +70,5 @@ impl Source {
             *self.fault.lock().unwrap_or_else(PoisonError::into_inner) = Some(fault);
             kind.into()
         })
-    }
-
-    /// Reads onward from `offset`, `chunk` bytes at a time.
-    pub(crate) fn reader(&self, offset: u64, chunk: usize) -> BufReader<SourceReader> {
-        BufReader::with_capacity(chunk, SourceReader { source: self.clone(), offset })
-    }
-}
-
-pub(crate) struct SourceReader {
-    source: Source,
-    offset: u64,
-}
-
-impl Read for SourceReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.source.size().saturating_sub(self.offset).min(buffer.len() as u64);
-        if len > 0 {
-            buffer[..len as usize].copy_from_slice(&self.source.read(self.offset, len)?);
-            self.offset += len;
-        }
-        Ok(len as usize)
     }
 }

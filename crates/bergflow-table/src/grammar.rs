@@ -110,8 +110,16 @@ impl FromStr for SortTerm {
         let hint = "; then optionally asc or desc, and nulls first or nulls last";
         Ok(Self {
             term: term.ok_or_else(|| GrammarError(text.to_owned(), hint))?,
-            direction: if descending { SortDirection::Descending } else { SortDirection::Ascending },
-            null_order: if last || descending && !first { NullOrder::Last } else { NullOrder::First },
+            direction: if descending {
+                SortDirection::Descending
+            } else {
+                SortDirection::Ascending
+            },
+            null_order: if last || descending && !first {
+                NullOrder::Last
+            } else {
+                NullOrder::First
+            },
         })
     }
 }

@@ -55,7 +55,10 @@ pub struct ManifestTask {
 
 impl ManifestTask {
     /// Reads the manifest, and returns what it says of each path.
-    pub async fn read(&self, storage: &Storage) -> Result<Vec<(Fingerprint, FileState)>, TableError> {
+    pub async fn read(
+        &self,
+        storage: &Storage,
+    ) -> Result<Vec<(Fingerprint, FileState)>, TableError> {
         let bytes = storage.read(&self.location).await?;
         let mut files = Vec::new();
         ManifestReader::new(&self.location, &bytes).for_each(|entry| {
@@ -87,7 +90,8 @@ pub async fn changes(
     head: Option<&Snapshot>,
     since: Option<i64>,
 ) -> Result<Changes, TableError> {
-    let parent = |snapshot: &Snapshot| Some(&**table.snapshot_by_id(snapshot.parent_snapshot_id()?)?);
+    let parent =
+        |snapshot: &Snapshot| Some(&**table.snapshot_by_id(snapshot.parent_snapshot_id()?)?);
     // The limit ends the walk even if parents form a ring.
     let ancestors = || std::iter::successors(head, |s| parent(s)).take(table.snapshots().len());
     if head.map(Snapshot::snapshot_id) == since {

@@ -4,6 +4,7 @@
 pub mod binding;
 pub mod catalog;
 pub mod commit;
+pub mod counters;
 mod error;
 mod file_access;
 pub mod grammar;

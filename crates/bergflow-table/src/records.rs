@@ -71,10 +71,18 @@ impl Folders {
         let exact = innermost_first.clone().find(|folder| folder.key == key);
         exact.or_else(|| innermost_first.find(|folder| same_but_for_case(&folder.key, key)))
     }
+
+    /// The folder of a partition field, which goes by its name or else by its source column's.
+    pub fn of_field(&self, field: &str, source: &str) -> Option<&Folder> {
+        self.get(field).or_else(|| self.get(source))
+    }
 }
 
 /// Whether two names are equal when letter case is ignored.
 pub fn same_but_for_case(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        return a.eq_ignore_ascii_case(b);
+    }
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }
 
@@ -103,6 +111,11 @@ impl Proofs {
     /// Keeps a proof about the column at `path`.
     pub fn add(&mut self, path: ColumnPath, proof: Proof) {
         self.0.push((path, proof));
+    }
+
+    /// Every proof, with its column.
+    pub fn iter(&self) -> impl Iterator<Item = &(ColumnPath, Proof)> {
+        self.0.iter()
     }
 
     /// The proofs about the column at `path`.

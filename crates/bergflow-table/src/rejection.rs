@@ -93,3 +93,20 @@ pub struct Rejection {
     /// The table that it was meant for. Empty if none could be chosen.
     pub table: String,
 }
+
+impl Rejection {
+    /// Whether the file's footer could not be read or converted.
+    pub fn is_unreadable(&self) -> bool {
+        use RejectionKind::*;
+        matches!(
+            self.kind,
+            NotFound
+                | Unreadable
+                | UnknownFormat
+                | Corrupt
+                | Encrypted
+                | LimitExceeded
+                | UnsupportedType
+        )
+    }
+}

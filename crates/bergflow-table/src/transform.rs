@@ -40,7 +40,9 @@ pub fn apply_transform(transform: Transform, kind: &PrimitiveType, value: Value)
         }
         (Transform::Day, Value::Int(value)) => Value::Int(days(value, kind)),
         (Transform::Month, Value::Int(value)) => Value::Int(months(days(value, kind))?),
-        (Transform::Year, Value::Int(value)) => Value::Int(months(days(value, kind))?.div_euclid(12)),
+        (Transform::Year, Value::Int(value)) => {
+            Value::Int(months(days(value, kind))?.div_euclid(12))
+        }
         _ => return None,
     })
 }

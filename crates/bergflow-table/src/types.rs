@@ -16,7 +16,11 @@ pub fn natural_type(file: Primitive, version: FormatVersion) -> PrimitiveType {
         Primitive::Date => Table::Date,
         Primitive::Time(_) => Table::Time,
         Primitive::Timestamp { unit: TimeUnit::Nanos, utc } if version >= FormatVersion::V3 => {
-            if utc { Table::TimestamptzNs } else { Table::TimestampNs }
+            if utc {
+                Table::TimestamptzNs
+            } else {
+                Table::TimestampNs
+            }
         }
         Primitive::Timestamp { utc: false, .. } => Table::Timestamp,
         Primitive::Timestamp { utc: true, .. } | Primitive::Int96 => Table::Timestamptz,
@@ -59,7 +63,8 @@ pub fn reads_as(file: Primitive, table: &PrimitiveType) -> bool {
     }
 }
 
-pub(crate) fn is_nanos(kind: &PrimitiveType) -> bool {
+/// Whether it is one of the nanosecond timestamp types.
+pub fn is_nanos(kind: &PrimitiveType) -> bool {
     matches!(kind, PrimitiveType::TimestampNs | PrimitiveType::TimestamptzNs)
 }
 

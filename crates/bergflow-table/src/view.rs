@@ -54,6 +54,11 @@ pub struct Stored {
 impl TableView {
     /// The view of an existing table, or an error if files cannot be added to it soundly.
     pub fn of(table: &LoadedTable) -> Result<Self, TableError> {
+        Self::evolved(table, table.metadata.current_schema())
+    }
+
+    /// The view that an existing table would have with another schema.
+    pub fn evolved(table: &LoadedTable, schema: &Schema) -> Result<Self, TableError> {
         let metadata = &table.metadata;
         let refused = |reason: String| TableError::refused(&table.name, reason);
         if metadata.properties().contains_key("encryption.key-id") {
@@ -61,13 +66,16 @@ impl TableView {
         }
         let spec = metadata.default_partition_spec();
         if let Some(field) = spec.fields().iter().find(|f| f.transform == Transform::Unknown) {
-            return Err(refused(format!("partition field `{}` has an unknown transform", field.name)));
+            return Err(refused(format!(
+                "partition field `{}` has an unknown transform",
+                field.name
+            )));
         }
         let folder = metadata.metadata_location().map_err(|cause| refused(cause.to_string()))?;
         let mut view = Self::planned(
             &table.name,
             &NewTable {
-                schema: (**metadata.current_schema()).clone(),
+                schema: schema.clone(),
                 spec: (**spec).clone(),
                 sort_order: (**metadata.default_sort_order()).clone(),
                 format_version: metadata.format_version(),
@@ -76,7 +84,7 @@ impl TableView {
         );
         let metadata_folder = Location::parse(&folder)?;
         view.stored = Some(Stored { uuid: metadata.uuid().as_u128(), metadata_folder });
-        view.last_column_id = metadata.last_column_id();
+        view.last_column_id = metadata.last_column_id().max(schema.highest_field_id());
         view.known_names.extend(metadata.schemas_iter().flat_map(|schema| names(schema)));
         Ok(view)
     }
@@ -100,12 +108,12 @@ impl TableView {
     }
 
     /// The view of a table that does not exist: it has no columns, and has assigned no id.
-    pub fn missing(name: &TableName, version: FormatVersion) -> Result<Self, TableError> {
+    pub fn missing(name: &TableName) -> Result<Self, TableError> {
         let table = NewTable {
             schema: Schema::builder().build().map_err(|cause| TableError::refused(name, cause))?,
             spec: PartitionSpec::unpartition_spec(),
             sort_order: iceberg::spec::SortOrder::unsorted_order(),
-            format_version: version,
+            format_version: FormatVersion::V2,
             properties: Default::default(),
         };
         Ok(Self { last_column_id: -1, ..Self::planned(name, &table) })
@@ -175,7 +183,10 @@ pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T
 mod as_json {
     use super::{Deserialize, DeserializeOwned, Deserializer, Serialize, Serializer, from_json};
 
-    pub(super) fn serialize<T: Serialize, S: Serializer>(value: &T, to: S) -> Result<S::Ok, S::Error> {
+    pub(super) fn serialize<T: Serialize, S: Serializer>(
+        value: &T,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
         to.serialize_str(&serde_json::to_string(value).map_err(serde::ser::Error::custom)?)
     }
 

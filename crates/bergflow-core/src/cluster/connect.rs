@@ -90,8 +90,12 @@ async fn listen(host: &str) -> io::Result<TcpListener> {
             if cause.kind() == io::ErrorKind::AddrNotAvailable && !address.ip().is_loopback() =>
         {
             match address {
-                SocketAddr::V4(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await,
-                SocketAddr::V6(_) => TcpListener::bind((Ipv6Addr::UNSPECIFIED, address.port())).await,
+                SocketAddr::V4(_) => {
+                    TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+                }
+                SocketAddr::V6(_) => {
+                    TcpListener::bind((Ipv6Addr::UNSPECIFIED, address.port())).await
+                }
             }
         }
         bound => bound,

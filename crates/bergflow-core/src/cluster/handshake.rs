@@ -11,6 +11,8 @@ use tokio::net::TcpStream;
 use super::Cluster;
 
 const MAGIC: &[u8; 9] = b"bergflow1";
+/// Peers must also agree on how they encode records.
+const WIRE_FORMAT: &str = if cfg!(feature = "abomonation") { " with abomonation" } else { "" };
 
 /// The two connections of a pair of processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,7 +41,7 @@ impl Hello {
         Ok(Self {
             process: cluster.process,
             channel: None,
-            version: env!("CARGO_PKG_VERSION").to_owned(),
+            version: [env!("CARGO_PKG_VERSION"), WIRE_FORMAT].concat(),
             workers,
             hosts: digest(&cluster.hosts.join("\n"))?.to_vec(),
             job: digest(&cluster.job)?.to_vec(),

@@ -59,6 +59,9 @@ impl<'s> OperatorBuilder<'s> {
     /// Says whether a source ends by itself. Other operators follow their inputs.
     pub fn boundedness(mut self, boundedness: Boundedness) -> Self {
         self.boundedness = boundedness;
+        if boundedness == Boundedness::Unbounded {
+            self.graph.context().note_stream();
+        }
         self
     }
 

@@ -6,8 +6,15 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
 
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+
+use super::Epochs;
 use super::epochs::Clock;
-use crate::Epoch;
+use crate::{Epoch, Error};
+
+/// Records handled before the worker's other operators get a turn.
+const TURN: usize = 256;
 
 /// Batches that have arrived, each with its weight in the backlog.
 pub(super) struct Queue<T> {
@@ -78,6 +85,44 @@ impl<T> Input<T> {
             records.extend(batch);
         }
         records
+    }
+
+    /// Calls `start` on each record of the current epoch. It handles the record at once, or returns
+    /// a future that will. At most `limit` futures run at a time, and the first error ends them.
+    pub async fn for_each_concurrent<F: Future<Output = Result<(), Error>>>(
+        &mut self,
+        epochs: &Epochs,
+        limit: usize,
+        mut start: impl FnMut(T) -> Result<Option<F>, Error>,
+    ) -> Result<(), Error> {
+        let mut running = FuturesUnordered::new();
+        let (mut waiting, mut open) = (Vec::new().into_iter(), true);
+        while open || !running.is_empty() {
+            while let Some(Some(finished)) = running.next().now_or_never() {
+                finished?;
+            }
+            let free = limit.max(1) - running.len();
+            if waiting.len() > 0 && free > 0 {
+                for record in waiting.by_ref().take(TURN) {
+                    running.extend(start(record)?);
+                    if running.len() >= limit {
+                        break;
+                    }
+                }
+                epochs.room().await;
+                continue;
+            }
+            tokio::select! {
+                biased;
+                Some(finished) = running.next() => finished?,
+                batch = self.next(), if open && waiting.len() == 0 => match batch {
+                    Some(batch) => waiting = batch.into_iter(),
+                    None => open = false,
+                },
+                else => {}
+            }
+        }
+        Ok(())
     }
 
     /// Takes every record that has arrived, later epochs included.

@@ -58,6 +58,11 @@ impl Codec {
     }
 }
 
+/// Decompresses one block of an Avro container whose `avro.codec` is `codec`, up to 256 MiB.
+pub fn decompress_avro_block(codec: &[u8], stored: Bytes) -> Result<Bytes, FormatError> {
+    Codec::named(codec)?.decompress(stored)
+}
+
 fn read_block(decoder: impl Read) -> Option<Vec<u8>> {
     let mut plain = Vec::new();
     decoder.take(MAX_BLOCK_BYTES + 1).read_to_end(&mut plain).ok()?;

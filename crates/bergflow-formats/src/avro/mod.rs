@@ -17,6 +17,7 @@ mod zstd;
 use std::fmt::Display;
 use std::sync::Arc;
 
+pub use self::codec::decompress_avro_block;
 use self::container::Container;
 pub(crate) use self::scan::{holds_null, scan_values};
 pub(crate) use self::zstd::decompress_zstd;

@@ -62,13 +62,18 @@ impl FooterReader {
         }
     }
 
-    fn decode(&mut self, footer: &[u8], size: u64, data_end: u64) -> Result<FileFacts, FormatError> {
+    fn decode(
+        &mut self,
+        footer: &[u8],
+        size: u64,
+        data_end: u64,
+    ) -> Result<FileFacts, FormatError> {
         let mut thrift = Thrift(footer);
         let (mut layout, mut groups, mut id) = (None, None, 0);
         let mut old_arrow_writer = false;
         while let Some(field) = thrift.field(&mut id)? {
             match (field, &layout, &mut groups) {
-                ((2, LIST), None, _) => layout = Some(self.layout(&mut thrift, footer)?),
+                ((2, LIST), None, _) => layout = Some(self.layout(&mut thrift)?),
                 ((4, LIST), Some(layout), None) => {
                     groups = Some(read_row_groups(&mut thrift, &layout.encodings, data_end)?);
                 }
@@ -98,7 +103,7 @@ impl FooterReader {
         Ok(FileFacts { schema, size, rows: groups.rows, stats, split_offsets: groups.offsets })
     }
 
-    fn layout(&mut self, thrift: &mut Thrift, footer: &[u8]) -> Result<Arc<Layout>, FormatError> {
+    fn layout(&mut self, thrift: &mut Thrift) -> Result<Arc<Layout>, FormatError> {
         if let Some((bytes, layout)) = &self.latest
             && thrift.0.starts_with(bytes)
         {
@@ -112,7 +117,9 @@ impl FooterReader {
             Some((bytes, layout)) => (Arc::clone(bytes), Arc::clone(layout)),
             None => {
                 check_tree(Thrift(bytes))?;
-                let schema = ParquetMetaDataReader::decode_schema(footer).map_err(corrupt)?;
+                // The library sees only the bytes that were checked, as field 2 of a footer.
+                let footer = [&[2 << 4 | LIST], bytes].concat();
+                let schema = ParquetMetaDataReader::decode_schema(&footer).map_err(corrupt)?;
                 let entry: (Arc<[u8]>, _) = (bytes.into(), Arc::new(Layout::of(&schema)?));
                 self.cached_bytes += bytes.len();
                 if self.cached_bytes > MAX_CACHED_SCHEMA_BYTES {
@@ -231,7 +238,10 @@ fn read_chunk<'a>(thrift: &mut Thrift<'a>) -> Result<(u64, ChunkStats<'a>), Malf
 }
 
 #[inline]
-fn read_statistics<'a>(thrift: &mut Thrift<'a>, chunk: &mut ChunkStats<'a>) -> Result<(), Malformed> {
+fn read_statistics<'a>(
+    thrift: &mut Thrift<'a>,
+    chunk: &mut ChunkStats<'a>,
+) -> Result<(), Malformed> {
     let mut id = 0;
     while let Some(field) = thrift.field(&mut id)? {
         match field {

@@ -14,6 +14,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::corrupt;
 use super::schema::Layout;
+use super::statistics::Encoding;
 use crate::source::Source;
 use crate::{FileSchema, FormatError, Scalar, ValueVisitor};
 
@@ -71,10 +72,13 @@ fn scan(
     let Some(&(encoding, _)) = layout.encodings.get(leaf) else {
         return Ok(ControlFlow::Continue(()));
     };
+    // Only the levels of such a column are ever asked for.
+    let encoding = if encoding == Encoding::Unordered { Encoding::Bytes } else { encoding };
     for group in metadata.row_groups().iter().filter(|group| group.num_rows() > 0) {
         let mut chunk = group.column(leaf).clone();
         if chunk.dictionary_page_offset().is_some_and(|offset| offset <= 0) {
-            chunk = chunk.into_builder().set_dictionary_page_offset(None).build().map_err(corrupt)?;
+            chunk =
+                chunk.into_builder().set_dictionary_page_offset(None).build().map_err(corrupt)?;
         }
         let (start, len) = chunk.byte_range();
         let file = Arc::new(Window::new(source, start.saturating_add(len)));
@@ -86,11 +90,19 @@ fn scan(
                 batches.read(column, |value| Some(Scalar::Int(value.to_micros())))
             }
             ColumnReader::BoolColumnReader(c) => batches.read(c, |v| Some(Scalar::Boolean(*v))),
-            ColumnReader::Int32ColumnReader(c) => batches.read(c, |v| encoding.decode(v.as_bytes())),
-            ColumnReader::Int64ColumnReader(c) => batches.read(c, |v| encoding.decode(v.as_bytes())),
-            ColumnReader::FloatColumnReader(c) => batches.read(c, |v| encoding.decode(v.as_bytes())),
+            ColumnReader::Int32ColumnReader(c) => {
+                batches.read(c, |v| encoding.decode(v.as_bytes()))
+            }
+            ColumnReader::Int64ColumnReader(c) => {
+                batches.read(c, |v| encoding.decode(v.as_bytes()))
+            }
+            ColumnReader::FloatColumnReader(c) => {
+                batches.read(c, |v| encoding.decode(v.as_bytes()))
+            }
             ColumnReader::DoubleColumnReader(c) => batches.read(c, |v| Some(Scalar::Float(*v))),
-            ColumnReader::ByteArrayColumnReader(c) => batches.read(c, |v| encoding.decode(v.data())),
+            ColumnReader::ByteArrayColumnReader(c) => {
+                batches.read(c, |v| encoding.decode(v.data()))
+            }
             ColumnReader::FixedLenByteArrayColumnReader(column) => {
                 batches.read(column, |value| encoding.decode(value.data()))
             }

@@ -70,7 +70,8 @@ impl Walk {
         column.field_id = info.has_id().then(|| info.id());
         column.required = !field.is_optional();
         if field.is_primitive() {
-            column.kind = primitive(field).map_or_else(ColumnKind::Unsupported, ColumnKind::Primitive);
+            column.kind =
+                primitive(field).map_or_else(ColumnKind::Unsupported, ColumnKind::Primitive);
             column.leaf = Some(self.next_leaf);
             self.next_leaf += 1;
             return Ok(column);
@@ -97,7 +98,9 @@ impl Walk {
                 }
                 ColumnKind::Map
             }
-            (ConvertedType::LIST, _) => self.unsupported(field, "a LIST without a repeated element"),
+            (ConvertedType::LIST, _) => {
+                self.unsupported(field, "a LIST without a repeated element")
+            }
             (ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE, _) => {
                 self.unsupported(field, "a MAP without a key and a value")
             }

@@ -34,7 +34,8 @@ impl Encoding {
             Self::Decimal64 => Scalar::Decimal(i64::from_le_bytes(bytes.try_into().ok()?).into()),
             Self::DecimalBytes => {
                 let sign = i128::from(*bytes.first()? as i8 >> 7);
-                let shift_in = |high: i128, low: &u8| high.checked_mul(256).map(|v| v | *low as i128);
+                let shift_in =
+                    |high: i128, low: &u8| high.checked_mul(256).map(|v| v | *low as i128);
                 Scalar::Decimal(bytes.iter().try_fold(sign, shift_in)?)
             }
             Self::Bytes => Scalar::Bytes(bytes),
@@ -70,6 +71,10 @@ impl<'a> ChunkStats<'a> {
             _ if encoding.has_signed_order() => (self.legacy_min?, self.legacy_max?),
             _ => return None,
         };
+        // The start of a number's bytes is another number.
+        if encoding == Encoding::DecimalBytes && !self.is_exact(encoding) {
+            return None;
+        }
         let (min, max) = (encoding.decode(min)?, encoding.decode(max)?);
         // NaN fails either test. So does a maximum that was cut without being raised.
         let ordered = if self.max_exact == Some(false) { min < max } else { min <= max };

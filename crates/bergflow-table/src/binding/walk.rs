@@ -13,7 +13,8 @@ use crate::{Fault, RejectionKind, TableView};
 
 pub(super) fn bind(file: &FileSchema, table: &TableView) -> Binding {
     let by_id = ids::has_ids(file.columns());
-    let mut walk = Walk { file, table, by_id, path: Vec::new(), position: 0, out: Binding::default() };
+    let mut walk =
+        Walk { file, table, by_id, path: Vec::new(), position: 0, out: Binding::default() };
     let fields: Vec<_> = table.schema.as_struct().fields().iter().collect();
     let walked = check_representable(file.columns(), "")
         .and_then(|()| if by_id { ids::check(file.columns(), table) } else { Ok(()) })
@@ -26,8 +27,9 @@ fn check_representable(columns: &[Column], parent: &str) -> Result<(), Fault> {
     for column in columns {
         let name = dotted(parent, &column.name);
         if let ColumnKind::Unsupported(what) = &column.kind {
-            let message =
-                format!("column `{name}` is {what}, which Iceberg has no type for; rewrite the file");
+            let message = format!(
+                "column `{name}` is {what}, which Iceberg has no type for; rewrite the file"
+            );
             return Err(Fault::new(RejectionKind::UnsupportedType, message));
         }
         if !names.insert(&column.name) {
@@ -94,7 +96,8 @@ impl Walk<'_> {
     }
 
     fn visit(&mut self, name: String, field_id: Option<i32>) -> BoundColumn {
-        let bound = BoundColumn { name, path: self.path.clone(), position: self.position, field_id };
+        let bound =
+            BoundColumn { name, path: self.path.clone(), position: self.position, field_id };
         self.position += 1;
         self.out.columns.push(bound.clone());
         bound
@@ -141,7 +144,14 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn leaf(&mut self, column: &Column, file: Primitive, table: &PrimitiveType, id: i32, name: &str) {
+    fn leaf(
+        &mut self,
+        column: &Column,
+        file: Primitive,
+        table: &PrimitiveType,
+        id: i32,
+        name: &str,
+    ) {
         self.out.hazards.extend(hazards::of_type(self.file.format(), name, file, table));
         self.out.leaves.extend(column.leaf.map(|leaf| BoundLeaf {
             path: self.path.clone(),
@@ -163,10 +173,12 @@ impl Walk<'_> {
     ) -> Result<(), Fault> {
         let parent_name = parent.map_or("", |parent| &parent.name);
         let name = dotted(parent_name, &column.name);
-        let id = if self.by_id { ids::of_extra(column, &name, self.table)? } else { ExtraId::NoIds };
+        let id =
+            if self.by_id { ids::of_extra(column, &name, self.table)? } else { ExtraId::NoIds };
         if matches!(id, ExtraId::NoIds | ExtraId::Unassigned(_)) {
             let lowercase = column.name.to_lowercase();
-            if let Some(twin) = siblings.iter().find(|field| field.name.to_lowercase() == lowercase) {
+            if let Some(twin) = siblings.iter().find(|field| field.name.to_lowercase() == lowercase)
+            {
                 self.conflict(format!(
                     "column `{name}` differs only in letter case from the table's `{}`",
                     dotted(parent_name, &twin.name)

@@ -18,9 +18,9 @@ mod sql;
 mod table;
 mod update;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use bergflow_storage::{Location, Storage};
@@ -43,6 +43,8 @@ pub struct Catalog {
     name: Arc<str>,
     storage: Storage,
     backend: Arc<dyn Backend>,
+    /// The tables whose storage settings this process has been given.
+    authorized: Arc<Mutex<BTreeSet<TableName>>>,
 }
 
 /// What each type of catalog provides, under the rules of [`Catalog`]'s methods.
@@ -61,6 +63,10 @@ trait Backend: Send + Sync {
 
     fn own_files(&self) -> Vec<Location> {
         Vec::new()
+    }
+
+    fn vends_credentials(&self) -> bool {
+        false
     }
 }
 
@@ -81,7 +87,7 @@ impl Catalog {
             CatalogType::Hadoop => Arc::new(HadoopCatalog::new(properties, files)?),
             CatalogType::Rest => Arc::new(RestCatalog::new(properties, files)?),
         };
-        Ok(Catalog { name: name.into(), storage, backend })
+        Ok(Catalog { name: name.into(), storage, backend, authorized: Arc::default() })
     }
 
     /// The storage that holds the tables' files, with any credentials the catalog has vended.
@@ -98,7 +104,22 @@ impl Catalog {
     ///
     /// This writes nothing, even where the catalog does not exist yet. Passing faults are retried.
     pub async fn load(&self, name: &TableName) -> Result<Option<LoadedTable>, CatalogError> {
-        self.backend.load(name).await.map_err(|failure| failure.error)
+        let table = self.backend.load(name).await.map_err(|failure| failure.error)?;
+        self.authorized().extend(table.as_ref().map(|table| table.name.clone()));
+        Ok(table)
+    }
+
+    /// Makes sure that [`storage`](Self::storage) has what the catalog vends for a table. Every
+    /// process needs this before it touches the table's files.
+    pub async fn authorize(&self, name: &TableName) -> Result<(), CatalogError> {
+        if self.backend.vends_credentials() && !self.authorized().contains(name) {
+            self.load(name).await?;
+        }
+        Ok(())
+    }
+
+    fn authorized(&self) -> MutexGuard<'_, BTreeSet<TableName>> {
+        self.authorized.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Creates a table with the field ids of its schema, and its namespace if that is missing.

@@ -71,7 +71,8 @@ impl Committer {
         let name = progress.batch.target.view.name.clone();
         let mut backoff = Backoff::for_commits();
         loop {
-            let dropped = || TableError::refused(&name, "it was dropped while files were being read");
+            let dropped =
+                || TableError::refused(&name, "it was dropped while files were being read");
             let table = self.catalog.load(&name).await?.ok_or_else(dropped)?;
             if progress.snapshot_in(&table).is_some() {
                 return Ok(table);
@@ -164,8 +165,10 @@ impl Committer {
         let live = kept.iter().filter(|m| m.has_added_files() || m.has_existing_files());
         let manifests = added.chain(live.cloned()).collect();
 
-        let folder = metadata.metadata_location().map_err(|e| TableError::refused(&table.name, e))?;
-        let list = Location::parse(&folder)?.join(&format!("snap-{id}-{}.avro", uuid::Uuid::new_v4()));
+        let folder =
+            metadata.metadata_location().map_err(|e| TableError::refused(&table.name, e))?;
+        let list =
+            Location::parse(&folder)?.join(&format!("snap-{id}-{}.avro", uuid::Uuid::new_v4()));
         let written = write_list(metadata, id, parent_id, manifests).await;
         let (bytes, row_ids) = written.map_err(|cause| TableError::metadata(&list, cause))?;
         self.catalog.storage().write(&list, bytes).await?;
@@ -175,7 +178,9 @@ impl Committer {
             .with_parent_snapshot_id(parent_id)
             .with_sequence_number(metadata.next_sequence_number())
             // Another writer's clock may be ahead of ours.
-            .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(metadata.last_updated_ms()))
+            .with_timestamp_ms(
+                chrono::Utc::now().timestamp_millis().max(metadata.last_updated_ms()),
+            )
             .with_manifest_list(list.as_str())
             .with_summary(summary(&batch.manifests, parent, &kept, &self.options))
             .with_schema_id(metadata.current_schema_id());

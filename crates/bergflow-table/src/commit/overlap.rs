@@ -14,7 +14,10 @@ use crate::{TableError, TableView};
 const MANIFESTS_IN_FLIGHT: usize = 8;
 
 /// Checks that the batch's entries are as sound for `table` as for the view they were made for.
-pub(super) fn check_still_fits(batch: &Batch, table: &LoadedTable) -> Result<TableView, TableError> {
+pub(super) fn check_still_fits(
+    batch: &Batch,
+    table: &LoadedTable,
+) -> Result<TableView, TableError> {
     let (then, now) = (&batch.target.view, TableView::of(table)?);
     let changed = |what: &str| {
         let reason = format!("{what} while files were being read; none was added, so run again");

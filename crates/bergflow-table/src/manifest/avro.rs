@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use bergflow_formats::decompress_avro_block;
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
 
 const MAGIC: &[u8] = b"Obj\x01";
@@ -116,7 +117,8 @@ impl ContainerWriter {
         while status != Status::StreamEnd {
             self.compressed.reserve(self.block.len() + 64);
             let rest = &self.block[self.deflate.total_in() as usize..];
-            status = self.deflate.compress_vec(rest, &mut self.compressed, FlushCompress::Finish)?;
+            status =
+                self.deflate.compress_vec(rest, &mut self.compressed, FlushCompress::Finish)?;
         }
         put_long(&mut self.out, std::mem::take(&mut self.records));
         put_bytes(&mut self.out, &self.compressed);
@@ -138,7 +140,7 @@ pub(super) struct ContainerReader<'a> {
     pub(super) header: Header,
     rest: Decoder<'a>,
     sync: &'a [u8],
-    codec: apache_avro::Codec,
+    codec: Vec<u8>,
     inflate: Decompress,
     block: Vec<u8>,
 }
@@ -152,8 +154,7 @@ impl<'a> ContainerReader<'a> {
             Some(())
         });
         let sync = entries.and_then(|()| rest.take(16)).ok_or("its header is cut short")?;
-        let codec = header.get("avro.codec").map_or("null".into(), |c| String::from_utf8_lossy(c));
-        let codec = codec.parse().map_err(|_| format!("its codec `{codec}` is unknown"))?;
+        let codec = header.get("avro.codec").cloned().unwrap_or_else(|| b"null".to_vec());
         Ok(Self { header, rest, sync, codec, inflate: Decompress::new(false), block: Vec::new() })
     }
 
@@ -166,14 +167,11 @@ impl<'a> ContainerReader<'a> {
         let block = block.filter(|_| self.rest.take(16) == Some(self.sync));
         let (records, stored) = block.ok_or("a block is cut short or damaged")?;
         self.block.clear();
-        match self.codec {
-            apache_avro::Codec::Deflate(_) => self.inflate(stored)?,
-            // The library takes the checksum off without looking.
-            apache_avro::Codec::Snappy if stored.len() < 4 => return Err("a block is empty".into()),
-            codec => {
-                self.block.extend_from_slice(stored);
-                codec.decompress(&mut self.block).map_err(|cause| cause.to_string())?;
-            }
+        if self.codec == b"deflate" {
+            self.inflate(stored)?;
+        } else {
+            let block = decompress_avro_block(&self.codec, stored.to_vec().into());
+            self.block = block.map_err(|cause| cause.to_string())?.into();
         }
         Ok(Some((records, &self.block)))
     }

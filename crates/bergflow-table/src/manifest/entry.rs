@@ -194,7 +194,9 @@ fn put_partition_value(out: &mut Vec<u8>, value: Option<&Value>, kind: &Primitiv
     out.push(PRESENT);
     match (value, kind) {
         (Value::Int(value), _) => put_long(out, *value),
-        (Value::Bytes(bytes), PrimitiveType::String | PrimitiveType::Binary) => put_bytes(out, bytes),
+        (Value::Bytes(bytes), PrimitiveType::String | PrimitiveType::Binary) => {
+            put_bytes(out, bytes)
+        }
         (Value::Decimal(value), PrimitiveType::Decimal { precision, .. }) => {
             out.extend_from_slice(&value.to_be_bytes()[16 - decimal_bytes(*precision)..]);
         }

@@ -164,7 +164,9 @@ impl Shape {
             Self::KeepNumber(slot) => fields.numbers[*slot] = Some(data.long()?),
             Self::KeepPath => fields.path = Some(data.bytes()?),
             Self::Record(shapes) => shapes.iter().try_for_each(|shape| shape.read(data, fields))?,
-            Self::Union(shapes) => shapes.get(usize::try_from(data.long()?).ok()?)?.read(data, fields)?,
+            Self::Union(shapes) => {
+                shapes.get(usize::try_from(data.long()?).ok()?)?.read(data, fields)?
+            }
             Self::Array(item) => data.items(|data| item.read(data, fields))?,
             Self::LongPairs => data.items(|data| data.long().and(data.long()).map(drop))?,
             Self::LongBytesPairs => data.items(|data| data.long().and(data.bytes()).map(drop))?,
@@ -194,9 +196,9 @@ impl Compiler {
         let before = self.types;
         self.types = Some(before + 1).filter(|types| *types < MAX_TYPES)?;
         let shape = Rc::new(match (schema.get("type").unwrap_or(schema), place) {
-            (Json::Array(branches), _) => {
-                Shape::Union(branches.iter().map(|b| self.compile(b, place)).collect::<Option<_>>()?)
-            }
+            (Json::Array(branches), _) => Shape::Union(
+                branches.iter().map(|b| self.compile(b, place)).collect::<Option<_>>()?,
+            ),
             (Json::String(name), _) => match (name.as_str(), place) {
                 ("int" | "long", Place::Number(slot)) => Shape::KeepNumber(slot),
                 ("string", Place::Path) => Shape::KeepPath,
@@ -223,7 +225,8 @@ impl Compiler {
             _ => return None,
         });
         if let Some(name) = schema.get("name").and_then(Json::as_str) {
-            self.named.insert(short_name(name).to_owned(), (Rc::clone(&shape), self.types - before));
+            self.named
+                .insert(short_name(name).to_owned(), (Rc::clone(&shape), self.types - before));
         }
         Some(shape)
     }
@@ -249,9 +252,7 @@ fn short_name(name: &str) -> &str {
 }
 
 fn array_of(item: Rc<Shape>) -> Shape {
-    let is_pair = |second: Shape| {
-        matches!(&*item, Shape::Record(f) if f.len() == 2 && *f[0] == Shape::Long && *f[1] == second)
-    };
+    let is_pair = |second: Shape| matches!(&*item, Shape::Record(f) if f.len() == 2 && *f[0] == Shape::Long && *f[1] == second);
     if is_pair(Shape::Long) {
         Shape::LongPairs
     } else if is_pair(Shape::Bytes) {

@@ -61,7 +61,11 @@ fn entry_schema(table: &TableView) -> Value {
         by_column(125, "lower_bounds", 126, "bytes"),
         by_column(128, "upper_bounds", 129, "bytes"),
         optional(131, "key_metadata", "bytes"),
-        optional(132, "split_offsets", json!({"type": "array", "items": "long", "element-id": 133})),
+        optional(
+            132,
+            "split_offsets",
+            json!({"type": "array", "items": "long", "element-id": 133}),
+        ),
     ]);
     let equality_ids = json!({"type": "array", "items": "int", "element-id": 136});
     file.extend((!v1).then(|| optional(135, "equality_ids", equality_ids)));
@@ -118,9 +122,7 @@ pub(super) fn decimal_bytes(precision: u32) -> usize {
 }
 
 fn avro_type(kind: &PrimitiveType, field_id: i32) -> Value {
-    let timestamp = |unit: &str, utc: bool| {
-        json!({"type": "long", "logicalType": format!("timestamp-{unit}"), "adjust-to-utc": utc})
-    };
+    let timestamp = |unit: &str, utc: bool| json!({"type": "long", "logicalType": format!("timestamp-{unit}"), "adjust-to-utc": utc});
     let name = format!("fixed_{field_id}");
     match kind {
         PrimitiveType::Boolean => "boolean".into(),

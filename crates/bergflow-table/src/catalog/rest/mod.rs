@@ -108,4 +108,8 @@ impl Backend for RestCatalog {
         let client = self.client().await?;
         tables::commit(client, &base.name, &requirements, &updates).await
     }
+
+    fn vends_credentials(&self) -> bool {
+        true
+    }
 }

@@ -1,0 +1,166 @@
+//! The configuration. YAML keys, command-line flags and the reference page all come from it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bergflow_schema::{
+    EvolutionOption, IncompatibleSchemaHandling, ReaderHazardHandling, UnverifiableFileHandling,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Registers existing Parquet, ORC and Avro files in an Iceberg table, without copying them.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct AddFilesConfig {
+    /// The table, as `NAMESPACE.TABLE`. It is created if it is missing. With `path_pattern`, a
+    /// template such as `lake.{name}`.
+    pub table: String,
+
+    /// Iceberg's catalog and storage settings, such as `type`, `uri`, `warehouse` and
+    /// `s3.endpoint`. With no `type` or `uri`, the catalog is the SQLite file `catalog.db` in the
+    /// folder `warehouse`.
+    #[serde(default)]
+    pub catalog_properties: BTreeMap<String, String>,
+
+    /// Hadoop's storage settings, such as `fs.s3a.endpoint`.
+    #[serde(default)]
+    pub config_properties: BTreeMap<String, String>,
+
+    /// The name under which a SQL catalog files its tables.
+    #[serde(default)]
+    #[schemars(extend("default" = "default"))]
+    pub catalog_name: Option<String>,
+
+    /// The branch to append to. A new one starts from `main`. The schema is shared by all.
+    #[serde(default)]
+    #[schemars(extend("default" = "main"))]
+    pub branch: Option<String>,
+
+    /// Entries to add to each snapshot's summary.
+    #[serde(default)]
+    pub snapshot_properties: BTreeMap<String, String>,
+
+    /// Register a file again even though a retained snapshot removed it, as a compaction or a
+    /// `DELETE` does.
+    #[serde(default)]
+    pub readd_removed_files: bool,
+
+    /// Take partitions from `key=value` folders, and from the file's contents for a field with no
+    /// folder. A new table is partitioned by the folders below the input. The command line turns it
+    /// on unless `location_prefix` or `partition_fields` is given.
+    #[serde(default)]
+    pub discover_partitions: bool,
+
+    /// The part of every path that comes before its partition folders. Each partition field must
+    /// then have a folder, unless `discover_partitions` is on.
+    #[serde(default)]
+    pub location_prefix: Option<String>,
+
+    /// The partition fields of a new table: a column, `bucket(c, N)`, `truncate(c, N)`, `year(c)`,
+    /// `month(c)`, `day(c)`, `hour(c)` or `void(c)`.
+    #[serde(default)]
+    pub partition_fields: Vec<String>,
+
+    /// The sort order of a new table, with entries such as `day(ts) desc nulls first`.
+    #[serde(default)]
+    pub sort_fields: Vec<String>,
+
+    /// The properties of a new table. `format-version` is 1, 2 (the default) or 3.
+    #[serde(default)]
+    pub table_properties: BTreeMap<String, String>,
+
+    /// The changes that may be made to the table's schema so that it covers the files. With any of
+    /// them, a new table takes the union of all schemas. With none, it takes the first file's.
+    #[serde(default)]
+    pub schema_evolution_options: Vec<EvolutionOption>,
+
+    /// Columns that every file must have, with no null, such as `id` or `items.element.sku`. A new
+    /// table requires them. Needs `schema_evolution_options`.
+    #[serde(default)]
+    pub required_columns: Vec<String>,
+
+    /// Whether files that the table cannot be changed to fit fail the run before any commit, or
+    /// become error rows. Needs `schema_evolution_options`.
+    #[serde(default)]
+    #[schemars(extend("default" = "FAIL_PIPELINE"))]
+    pub incompatible_schema_handling: Option<IncompatibleSchemaHandling>,
+
+    /// Whether ORC and Avro files, and files whose footer cannot prove `required_columns`, are
+    /// rejected, accepted without changing the table, or read as far as needed and treated like any
+    /// other. Needs `schema_evolution_options`.
+    #[serde(default)]
+    #[schemars(extend("default" = "REJECT"))]
+    pub unverifiable_file_handling: Option<UnverifiableFileHandling>,
+
+    /// Whether valid files that some engine reads wrongly, such as timestamps in milliseconds, get
+    /// one warning or become error rows.
+    #[serde(default)]
+    #[schemars(extend("default" = "WARN"))]
+    pub reader_hazard_handling: Option<ReaderHazardHandling>,
+
+    /// Report what a run would do, and write nothing.
+    #[serde(default)]
+    pub dry_run: bool,
+
+    /// Chooses a table for each file, such as `s3://lake/{name}/**`. `{name}` captures text within
+    /// a folder name for `table` to use, `*` and `?` match within one, and `**` across several.
+    /// Needs `error_handling`.
+    #[serde(default)]
+    pub path_pattern: Option<String>,
+
+    /// Names the output that carries the rejected files.
+    #[serde(default)]
+    pub error_handling: Option<ErrorHandling>,
+
+    /// For streams: the least time between commits, and the longest that a file waits for one.
+    #[serde(default)]
+    #[schemars(range(min = 1), extend("default" = 600))]
+    pub triggering_frequency_seconds: Option<u32>,
+
+    /// The most data files in one manifest.
+    #[serde(default)]
+    #[schemars(range(min = 1), extend("default" = 10000))]
+    pub manifest_file_size: Option<u32>,
+
+    /// The most requests to object stores that one process has in flight.
+    #[serde(default)]
+    #[schemars(range(min = 1, max = 65536), extend("default" = 256))]
+    pub max_reads_in_flight: Option<u32>,
+}
+
+/// Says that the rejected files are looked after.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+#[non_exhaustive]
+pub struct ErrorHandling {
+    /// The name by which later steps of a YAML pipeline read them.
+    pub output: String,
+}
+
+impl ErrorHandling {
+    /// Error rows go to the output of this name.
+    pub fn new(output: impl Into<String>) -> Self {
+        Self { output: output.into() }
+    }
+}
+
+impl AddFilesConfig {
+    /// The defaults, for one table.
+    pub fn new(table: impl Into<String>) -> Self {
+        Self { table: table.into(), ..Self::default() }
+    }
+}
+
+/// Shows only the keys of the catalog and storage settings, whose values may be secret.
+impl fmt::Debug for AddFilesConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AddFilesConfig")
+            .field("table", &self.table)
+            .field("catalog_properties", &self.catalog_properties.keys())
+            .field("config_properties", &self.config_properties.keys())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,196 @@
+//! Checking a configuration, before any file is read.
+
+use std::num::NonZeroU32;
+use std::str::FromStr;
+use std::time::Duration;
+
+use bergflow_commit::{AppendOptions, CommitFiles};
+use bergflow_core::{Boundedness, Error};
+use bergflow_schema::{IncompatibleSchemaHandling, SchemaRules};
+use bergflow_source::Destination;
+use bergflow_storage::{Location, Storage};
+use bergflow_table::catalog::{Catalog, TableName};
+use bergflow_table::commit::is_reserved_summary_key;
+use bergflow_table::grammar::GrammarError;
+use iceberg::spec::FormatVersion;
+
+use crate::AddFilesConfig;
+
+const DEFAULT_TRIGGER_SECONDS: u32 = 600;
+const MAX_READS_IN_FLIGHT: u32 = 65_536;
+
+/// A configuration that is known to be valid.
+pub(crate) struct Settings {
+    pub(crate) destination: Destination,
+    pub(crate) prefix: Option<Location>,
+    pub(crate) rules: SchemaRules,
+    pub(crate) append: AppendOptions,
+    pub(crate) manifest_file_size: NonZeroU32,
+    pub(crate) trigger: Duration,
+}
+
+fn refuse<T>(message: impl Into<String>) -> Result<T, Error> {
+    Err(Error::config(message.into()))
+}
+
+fn in_key(key: &str) -> impl Fn(&dyn std::fmt::Display) -> Error {
+    move |cause| Error::config(format!("{key}: {cause}"))
+}
+
+fn positive(key: &str, value: Option<u32>) -> Result<Option<NonZeroU32>, Error> {
+    value
+        .map(|value| {
+            NonZeroU32::new(value).map_or_else(|| refuse(format!("{key} must be at least 1")), Ok)
+        })
+        .transpose()
+}
+
+fn terms<T: FromStr<Err = GrammarError>>(key: &str, entries: &[String]) -> Result<Vec<T>, Error> {
+    entries.iter().map(|entry| entry.parse().map_err(|cause| in_key(key)(&cause))).collect()
+}
+
+impl AddFilesConfig {
+    /// Refuses a configuration that is wrong for such input, with no I/O.
+    pub fn check(&self, input: Boundedness) -> Result<(), Error> {
+        self.settings(input)?;
+        self.open_catalog().map(drop)
+    }
+
+    /// The catalog and storage that it describes. Nothing is contacted until they are used.
+    pub fn open_catalog(&self) -> Result<Catalog, Error> {
+        let storage = Storage::new(&self.catalog_properties, &self.config_properties);
+        let mut storage = storage.map_err(Error::config)?;
+        if let Some(requests) = positive("max_reads_in_flight", self.max_reads_in_flight)? {
+            if requests.get() > MAX_READS_IN_FLIGHT {
+                return refuse(format!(
+                    "max_reads_in_flight must be at most {MAX_READS_IN_FLIGHT}"
+                ));
+            }
+            storage = storage.with_max_in_flight(requests.get() as usize);
+        }
+        let name = self.catalog_name.as_deref().unwrap_or("default");
+        Catalog::new(name, &self.catalog_properties, storage).map_err(Error::config)
+    }
+
+    pub(crate) fn settings(&self, input: Boundedness) -> Result<Settings, Error> {
+        let trigger = positive("triggering_frequency_seconds", self.triggering_frequency_seconds)?;
+        if trigger.is_some() && input == Boundedness::Bounded {
+            return refuse(
+                "triggering_frequency_seconds is for streams, and this input is a batch; leave it out",
+            );
+        }
+        let prefix = self.location_prefix.as_deref().filter(|prefix| !prefix.is_empty());
+        let prefix =
+            prefix.map(Location::parse).transpose().map_err(|e| in_key("location_prefix")(&e))?;
+        let manifest_file_size = positive("manifest_file_size", self.manifest_file_size)?;
+        Ok(Settings {
+            destination: self.destination(prefix.is_some())?,
+            prefix,
+            rules: self.rules()?,
+            append: self.append_options()?,
+            manifest_file_size: manifest_file_size
+                .unwrap_or(CommitFiles::DEFAULT_MANIFEST_FILE_SIZE),
+            trigger: Duration::from_secs(
+                trigger.map_or(DEFAULT_TRIGGER_SECONDS, NonZeroU32::get).into(),
+            ),
+        })
+    }
+
+    fn destination(&self, has_prefix: bool) -> Result<Destination, Error> {
+        let Some(pattern) = &self.path_pattern else {
+            if self.table.contains('{') && self.table.contains('}') {
+                return refuse(format!(
+                    "table `{}` has a placeholder, which needs path_pattern",
+                    self.table
+                ));
+            }
+            return TableName::parse(&self.table)
+                .map(Destination::table)
+                .map_err(|e| in_key("table")(&e));
+        };
+        let destination = Destination::pattern(pattern, &self.table).map_err(Error::config)?;
+        if has_prefix {
+            return refuse("path_pattern cannot go with location_prefix; use discover_partitions");
+        }
+        self.require_error_output("path_pattern")?;
+        Ok(destination)
+    }
+
+    fn require_error_output(&self, what: &str) -> Result<(), Error> {
+        match self.error_handling {
+            Some(_) => Ok(()),
+            None => refuse(format!(
+                "{what} needs error_handling (--errors on the command line), so that no file is lost"
+            )),
+        }
+    }
+
+    fn rules(&self) -> Result<SchemaRules, Error> {
+        let need_evolution = [
+            ("required_columns", !self.required_columns.is_empty()),
+            ("incompatible_schema_handling", self.incompatible_schema_handling.is_some()),
+            ("unverifiable_file_handling", self.unverifiable_file_handling.is_some()),
+        ];
+        if let Some((key, _)) =
+            need_evolution.iter().find(|(_, set)| *set && self.schema_evolution_options.is_empty())
+        {
+            return refuse(format!(
+                "{key} needs schema_evolution_options: any of ALLOW_FIELD_ADDITION, \
+                 ALLOW_FIELD_RELAXATION and ALLOW_TYPE_PROMOTION"
+            ));
+        }
+        if let Some(pin) =
+            self.required_columns.iter().find(|pin| pin.is_empty() || pin.trim() != *pin)
+        {
+            return refuse(format!(
+                "required_columns has {pin:?}, which is blank or has spaces around it"
+            ));
+        }
+        if self.incompatible_schema_handling == Some(IncompatibleSchemaHandling::RouteToErrors) {
+            self.require_error_output("ROUTE_TO_ERRORS")?;
+        }
+
+        let mut rules = SchemaRules::default();
+        rules.evolution = self.schema_evolution_options.iter().copied().collect();
+        rules.required_columns = self.required_columns.iter().cloned().collect();
+        rules.incompatible = self.incompatible_schema_handling.unwrap_or(rules.incompatible);
+        rules.unverifiable = self.unverifiable_file_handling.unwrap_or(rules.unverifiable);
+        rules.hazards = self.reader_hazard_handling.unwrap_or(rules.hazards);
+        rules.dry_run = self.dry_run;
+        rules.isolate_tables = self.path_pattern.is_some();
+        let new = &mut rules.new_table;
+        new.partition_fields = terms("partition_fields", &self.partition_fields)?;
+        new.sort_fields = terms("sort_fields", &self.sort_fields)?;
+        new.discover_partitions = self.discover_partitions;
+        new.properties.clone_from(&self.table_properties);
+        new.format_version = match new.properties.remove("format-version").as_deref().map(str::trim)
+        {
+            Some("1") => FormatVersion::V1,
+            Some("2") | None => FormatVersion::V2,
+            Some("3") => FormatVersion::V3,
+            Some(other) => {
+                return refuse(format!(
+                    "table_properties: format-version is `{other}`, and must be 1, 2 or 3"
+                ));
+            }
+        };
+        Ok(rules)
+    }
+
+    fn append_options(&self) -> Result<AppendOptions, Error> {
+        if let Some(key) = self.snapshot_properties.keys().find(|key| is_reserved_summary_key(key))
+        {
+            return refuse(format!(
+                "snapshot_properties: `{key}` is set by the commit itself; choose another key"
+            ));
+        }
+        let mut options = AppendOptions::default();
+        options.branch = self.branch.clone().unwrap_or(options.branch);
+        if options.branch.trim().is_empty() {
+            return refuse("branch is blank; name one, or leave it out for main");
+        }
+        options.readd_removed_files = self.readd_removed_files;
+        options.snapshot_properties.clone_from(&self.snapshot_properties);
+        Ok(options)
+    }
+}

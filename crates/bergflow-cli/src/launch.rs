@@ -1,0 +1,137 @@
+//! Starting a pipeline: workers, cluster, metrics and signals.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bergflow::{Cluster, Context, Error, ErrorKind, Graph, Pipeline, Report};
+use clap::Args;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::{lines, metrics, terminal};
+
+const SECRET: &str = "BERGFLOW_CLUSTER_SECRET";
+
+#[derive(Args)]
+#[command(next_help_heading = "Workers")]
+pub struct Workers {
+    /// Worker threads in this process [default: one per core]
+    #[arg(long, value_name = "N")]
+    workers: Option<usize>,
+
+    /// Join a cluster: a file with one HOST:PORT per process. All must hold the same secret in
+    /// BERGFLOW_CLUSTER_SECRET, and be given the same job and number of workers
+    #[arg(long, value_name = "FILE", requires = "process")]
+    hosts: Option<PathBuf>,
+
+    /// Which line of --hosts this process is, from 0. Process 0 prints the results
+    #[arg(long, value_name = "I", requires = "hosts")]
+    process: Option<usize>,
+
+    /// How long to wait for the other processes to start
+    #[arg(long, value_name = "S", default_value = "60", value_parser = seconds, requires = "hosts")]
+    start_timeout_seconds: Duration,
+
+    /// How long another process may be silent before the run fails
+    #[arg(long, value_name = "S", default_value = "30", value_parser = seconds, requires = "hosts")]
+    peer_timeout_seconds: Duration,
+
+    /// Serve this process's counters to Prometheus
+    #[arg(long, value_name = "HOST:PORT")]
+    metrics_addr: Option<String>,
+}
+
+/// Parses a span of time, which may have a fraction.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds =
+        text.trim().parse().ok().filter(|seconds| (0.001..=31_536_000.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("give seconds, from 0.001 to a year's")
+}
+
+impl Workers {
+    /// Whether this process reads the input lists and prints the results.
+    pub fn is_first_process(&self) -> bool {
+        self.process.unwrap_or(0) == 0
+    }
+
+    /// The pipeline that the flags ask for. `job` must be the same in all processes.
+    pub fn pipeline(&self, job: String) -> Result<Pipeline, Error> {
+        let mut pipeline = self.workers.into_iter().fold(Pipeline::new(), Pipeline::workers);
+        if let (Some(hosts), Some(process)) = (&self.hosts, self.process) {
+            let listed =
+                lines::read("--hosts", hosts)?.into_iter().filter(|line| !line.starts_with('#'));
+            let cluster =
+                Cluster::new(listed, process).map_err(|error| error.in_step("--hosts"))?;
+            let cluster = cluster.secret(std::env::var(SECRET).unwrap_or_default()).job(job);
+            pipeline = pipeline.cluster(
+                cluster
+                    .start_timeout(self.start_timeout_seconds)
+                    .peer_timeout(self.peer_timeout_seconds),
+            );
+        }
+        if let Some(address) = &self.metrics_addr {
+            metrics::serve(address, pipeline.context().counters())?;
+        }
+        Ok(pipeline)
+    }
+
+    /// Runs the pipeline. If it fails, the error says what was committed.
+    pub fn run(
+        &self,
+        pipeline: Pipeline,
+        build: impl for<'s> Fn(&Graph<'s>) -> Result<(), Error> + Sync,
+    ) -> Result<Report, Error> {
+        let context = pipeline.context().clone();
+        allow_many_connections();
+        stop_on_signal(context.clone())?;
+        pipeline.run(build).map_err(|error| {
+            let commits = context.commits();
+            let committed = match (error.kind(), commits.is_empty()) {
+                (_, false) => {
+                    format!("\nThese changes were committed, and stay:\n  {}", commits.join("\n  "))
+                }
+                (ErrorKind::Failed, true) if self.hosts.is_none() => {
+                    "\nNothing was committed.".to_owned()
+                }
+                (ErrorKind::Failed, true) => {
+                    "\nNo table holds part of a commit, and a rerun is safe.".to_owned()
+                }
+                _ => String::new(),
+            };
+            Error::new(error.kind(), terminal::printable(&format!("{error}{committed}")))
+        })
+    }
+}
+
+/// The usual soft limit on open files is close to the requests that are in flight.
+fn allow_many_connections() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(1 << 17);
+    if current.is_some_and(|current| current < wanted) {
+        // Where it is refused, the old limit may still do.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+}
+
+/// The first signal lets a stream commit what it has. A batch, being atomic, simply ends.
+fn stop_on_signal(context: Context) -> Result<(), Error> {
+    let signals = Signals::new([SIGINT, SIGTERM]);
+    let mut signals =
+        signals.map_err(|cause| Error::failed(format!("cannot watch for signals: {cause}")))?;
+    std::thread::spawn(move || {
+        let mut asked = false;
+        for signal in signals.forever() {
+            if context.is_streaming() && !std::mem::replace(&mut asked, true) {
+                terminal::tell(
+                    "Stopping once what has been found is committed. Signal again to stop now.",
+                );
+                context.stop();
+            } else {
+                terminal::PROGRESS.finish_and_clear();
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+        }
+    });
+    Ok(())
+}

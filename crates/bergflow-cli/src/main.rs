@@ -1,0 +1,70 @@
+//! The `bergflow` command.
+
+mod add_files;
+mod launch;
+mod lines;
+mod metrics;
+mod run;
+mod terminal;
+mod transforms;
+
+use std::process::ExitCode;
+
+use bergflow::{Error, ErrorKind};
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const EXIT_CODES: &str = "Exit codes:
+  0  Every file is registered, skipped, or written to --errors; or a dry run finished
+  1  The run failed. No table holds part of it, and the message says what was committed
+  2  Bad usage or config, found before any file is read
+  3  Files were rejected and there was no --errors. They are named on stderr
+  4  The catalog cannot say whether the commit landed. A rerun is safe";
+
+/// Turns files that already exist into Iceberg tables, without copying them.
+#[derive(Parser)]
+#[command(name = "bergflow", version, max_term_width = 100, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Register Parquet, ORC and Avro files in an Iceberg table
+    #[command(after_help = format!("{}\n\n{EXIT_CODES}", add_files::EXAMPLES))]
+    AddFiles(Box<add_files::Arguments>),
+    /// Run a pipeline written in Beam YAML
+    Run(run::Arguments),
+    /// List the transforms that a YAML pipeline can use, or the keys of one
+    Transforms(transforms::Arguments),
+}
+
+/// How a command ended, if not with an error.
+enum Ending {
+    Complete,
+    /// Files were rejected, and only stderr has them.
+    UnhandledRejections,
+}
+
+fn main() -> ExitCode {
+    let ending: Result<Ending, Error> = match Cli::parse().command {
+        Command::AddFiles(arguments) => add_files::main(*arguments),
+        Command::Run(arguments) => run::main(&arguments),
+        Command::Transforms(arguments) => transforms::main(&arguments),
+    };
+    ExitCode::from(match ending {
+        Ok(Ending::Complete) => 0,
+        Ok(Ending::UnhandledRejections) => 3,
+        Err(error) => {
+            terminal::tell(format_args!("error: {error}"));
+            match error.kind() {
+                ErrorKind::Config => 2,
+                ErrorKind::OutcomeUnknown => 4,
+                _ => 1,
+            }
+        }
+    })
+}

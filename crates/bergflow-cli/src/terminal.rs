@@ -1,0 +1,65 @@
+//! Everything that is written to stdout and stderr: results, logs and the progress bar.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use bergflow::Error;
+use indicatif::{ProgressBar, ProgressDrawTarget};
+use tracing_subscriber::filter::{EnvFilter, filter_fn};
+use tracing_subscriber::prelude::*;
+
+/// Hidden until a command shows it. Whatever goes to stderr makes way for it.
+pub static PROGRESS: LazyLock<ProgressBar> =
+    LazyLock::new(|| ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden()));
+
+/// Prints a result on stdout. A reader that has gone, such as `head`, is no error.
+pub fn print(text: impl Display) -> Result<(), Error> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::failed(format!("cannot write to stdout: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints a line on stderr.
+pub fn tell(text: impl Display) {
+    // There is nowhere left to report a failure to.
+    let _ = Stderr.write_all(format!("{text}\n").as_bytes());
+}
+
+/// Text from files and paths, with the characters that a terminal would act on escaped.
+pub fn printable(text: &str) -> String {
+    let escape = |c: char| {
+        if c.is_control() && c != '\n' { c.escape_default().collect() } else { String::from(c) }
+    };
+    text.chars().map(escape).collect()
+}
+
+/// `1 file`, or `1,000 files`.
+pub fn count(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        PROGRESS.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Logs to stderr at the level of `RUST_LOG`, or else of `default`.
+pub fn start_logging(default: &str) {
+    let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
+    // Libraries log URLs and headers, which may hold secrets.
+    let ours = filter_fn(|event| event.target().starts_with("bergflow"));
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false);
+    let lines = lines.without_time().with_ansi(io::stderr().is_terminal());
+    tracing_subscriber::registry().with(level).with(lines.with_filter(ours)).init();
+}

@@ -1,0 +1,189 @@
+//! The operator that runs before the schema plan.
+
+use std::sync::Arc;
+
+use bergflow_core::{Error, Flow, Transform};
+use bergflow_storage::{Location, Storage};
+use bergflow_table::binding::{Binding, PerSchema};
+use bergflow_table::grammar::Term;
+use bergflow_table::records::{Candidate, Folders};
+use bergflow_table::{Fault, Rejection, RejectionKind, counters};
+use iceberg::spec::Transform as Function;
+
+use crate::folders;
+use crate::layout::{self, Field};
+use crate::prove::{self, SCANS_IN_FLIGHT, Scanner, Unproven, missing_folder};
+
+/// Parses each file's `key=value` folders, and rejects the files that fit no partition.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ParseFolders {
+    storage: Storage,
+    prefix: Option<Location>,
+    discover: bool,
+    new_table_fields: Vec<Term>,
+}
+
+/// The outputs of [`ParseFolders`].
+#[non_exhaustive]
+pub struct Parsed<'s> {
+    /// The files, with their folders.
+    pub files: Flow<'s, Candidate>,
+    /// Those whose folders are wrong, or whose rows span partitions.
+    pub errors: Flow<'s, Rejection>,
+}
+
+impl ParseFolders {
+    /// Takes partitions from the files' contents alone. Columns are read through `storage`.
+    pub fn new(storage: &Storage) -> Self {
+        Self {
+            storage: storage.clone(),
+            prefix: None,
+            discover: false,
+            new_table_fields: Vec::new(),
+        }
+    }
+
+    /// Takes partitions from the folders below `prefix`.
+    pub fn location_prefix(mut self, prefix: Option<Location>) -> Self {
+        self.prefix = prefix;
+        self
+    }
+
+    /// Takes partitions from any folder, and from the contents for a field that has none.
+    pub fn discover(mut self, discover: bool) -> Self {
+        self.discover = discover;
+        self
+    }
+
+    /// The partition fields that a missing table will be given.
+    pub fn new_table_fields(mut self, fields: Vec<Term>) -> Self {
+        self.new_table_fields = fields;
+        self
+    }
+}
+
+impl<'s> Transform<'s, Candidate> for ParseFolders {
+    type Output = Parsed<'s>;
+
+    fn expand(self, input: Flow<'s, Candidate>) -> Result<Parsed<'s>, Error> {
+        let scans = input.graph().context().counter(counters::COLUMN_SCANS);
+        let scanner = Scanner { storage: self.storage.clone(), scans };
+        let mut operator = input.graph().operator("parse folders");
+        let mut input = operator.weighed_input(input, Candidate::byte_len);
+        let (files, file_flow) = operator.output();
+        let (errors, error_flow) = operator.output();
+        operator.build(async move |mut epochs| {
+            let scanner = &scanner;
+            let finish = &|file: Candidate, verdict: Result<(), Fault>| match verdict {
+                Ok(()) => files.give(file),
+                Err(fault) => errors.give(file.reject(fault)),
+            };
+            while epochs.next().await.is_some() {
+                let mut parser = Parser::new(&self);
+                let start = |mut file: Candidate| {
+                    let fields = match parser.prepare(&mut file) {
+                        Ok(fields) => fields,
+                        Err(fault) => {
+                            finish(file, Err(fault));
+                            return Ok(None);
+                        }
+                    };
+                    let verdict = match prove::partition(&file, fields) {
+                        Ok(_) => Ok(()),
+                        Err(Unproven::Rejected(fault)) => Err(fault),
+                        Err(Unproven::NeedsScan(..)) => {
+                            let fields = Arc::clone(fields);
+                            return Ok(Some(async move {
+                                let verdict = scanner.partition(&mut file, &fields).await?;
+                                finish(file, verdict.map(drop));
+                                Ok(())
+                            }));
+                        }
+                    };
+                    finish(file, verdict);
+                    Ok(None)
+                };
+                input.for_each_concurrent(&epochs, SCANS_IN_FLIGHT, start).await?;
+            }
+            Ok(())
+        });
+        Ok(Parsed { files: file_flow, errors: error_flow })
+    }
+}
+
+/// A folder, and the length of the input above it.
+type Place = (String, Option<usize>);
+
+struct Parser<'a> {
+    settings: &'a ParseFolders,
+    /// The last file's folder and input, and what they gave. Files arrive folder by folder.
+    last: Option<(Place, Option<Arc<Folders>>)>,
+    /// The fields that the last file would give a new table.
+    terms: Vec<Term>,
+    layouts: PerSchema<Vec<Option<Field>>>,
+}
+
+impl<'a> Parser<'a> {
+    fn new(settings: &'a ParseFolders) -> Self {
+        let terms = settings.new_table_fields.clone();
+        Self { settings, last: None, terms, layouts: PerSchema::default() }
+    }
+
+    /// Gives the file its folders, and returns the fields that can be checked so far.
+    fn prepare(&mut self, file: &mut Candidate) -> Result<&Arc<Vec<Option<Field>>>, Fault> {
+        file.folders = self.folders_of(file);
+        let (view, schema) = (&file.target.view, &file.facts.schema);
+        let is_new = view.stored.is_none();
+        let ParseFolders { prefix, discover, new_table_fields, .. } = self.settings;
+        if let (Some(prefix), None) = (prefix, &file.folders) {
+            let will_be_partitioned = *discover || !new_table_fields.is_empty();
+            if if is_new { will_be_partitioned } else { !view.spec.is_unpartitioned() } {
+                let message =
+                    format!("its path is not under location_prefix {prefix}; move the file");
+                return Err(Fault::new(RejectionKind::BadFolder, message));
+            }
+        }
+        if let Some(folders) = file.folders.as_ref().filter(|folders| is_new && folders.exhaustive)
+        {
+            let mut needed = self.terms.iter().filter(|term| term.transform != Function::Void);
+            let lacks = |term: &&Term| folders.of_field(&term.field_name(), &term.column).is_none();
+            if let Some(term) = needed.find(lacks) {
+                return Err(missing_folder(&term.field_name()));
+            }
+        }
+        let terms = &self.terms;
+        Ok(self.layouts.get(&file.target, schema, || match Binding::new(schema, view) {
+            // The schema check has the better message.
+            binding if binding.fault.is_some() => Vec::new(),
+            binding if is_new => layout::of_terms(terms, schema, &binding),
+            binding => layout::of_spec(view, schema, &binding),
+        }))
+    }
+
+    fn folders_of(&mut self, file: &Candidate) -> Option<Arc<Folders>> {
+        let ParseFolders { prefix, discover, new_table_fields, .. } = self.settings;
+        let place = (file.location.folder(), file.root_len);
+        match &self.last {
+            Some(((folder, root_len), folders)) if (&**folder, *root_len) == place => {
+                return folders.clone();
+            }
+            _ => {}
+        }
+        let folders = match prefix {
+            Some(prefix) => folders::below_prefix(&file.location, prefix, !discover),
+            None => discover.then(|| folders::discover(&file.location, file.root_len)),
+        };
+        if *discover && new_table_fields.is_empty() {
+            let below = folders.iter().flat_map(|all| &all.folders).filter(|it| it.below_input);
+            let terms: Vec<_> = below.map(|folder| Term::identity(&folder.key)).collect();
+            if terms != self.terms {
+                self.terms = terms;
+                self.layouts.clear();
+            }
+        }
+        let folders = folders.map(Arc::new);
+        self.last = Some(((place.0.to_owned(), place.1), folders.clone()));
+        folders
+    }
+}

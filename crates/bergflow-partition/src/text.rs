@@ -1,0 +1,135 @@
+//! Reading a folder's text as a value.
+
+use bergflow_table::{Value, apply_transform};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use iceberg::spec::{PrimitiveType, Transform};
+
+/// The partition value that a folder spells under `transform`, for a source column of type `kind`.
+/// `names_source` says that the folder is called after that column, and so holds one of its values.
+pub(crate) fn partition_value(
+    bytes: &[u8],
+    transform: Transform,
+    kind: &PrimitiveType,
+    names_source: bool,
+) -> Option<Value> {
+    let text = || str::from_utf8(bytes).ok();
+    match transform {
+        Transform::Year | Transform::Month | Transform::Day | Transform::Hour => {
+            period(text()?, transform)
+        }
+        Transform::Bucket(buckets) if !names_source => text()?
+            .parse::<u32>()
+            .ok()
+            .filter(|bucket| *bucket < buckets)
+            .map(|n| Value::Int(n.into())),
+        _ if names_source => apply_transform(transform, kind, value(bytes, kind)?),
+        _ => value(bytes, kind),
+    }
+}
+
+/// A value of type `kind`.
+pub(crate) fn value(bytes: &[u8], kind: &PrimitiveType) -> Option<Value> {
+    use PrimitiveType as Type;
+    let text = || str::from_utf8(bytes).ok();
+    let value = match kind {
+        Type::String | Type::Binary | Type::Fixed(_) => Value::Bytes(bytes.to_vec()),
+        Type::Boolean => Value::Boolean(text()?.to_ascii_lowercase().parse().ok()?),
+        Type::Int | Type::Long => Value::Int(text()?.parse().ok()?),
+        Type::Float => Value::float(text()?.parse::<f32>().ok()?.into()),
+        Type::Double => Value::float(text()?.parse().ok()?),
+        Type::Decimal { scale, .. } => Value::Decimal(unscaled(text()?, *scale as usize)?),
+        Type::Uuid => Value::Bytes(uuid::Uuid::try_parse_ascii(bytes).ok()?.into_bytes().into()),
+        Type::Date => Value::Int(text()?.parse::<NaiveDate>().ok()?.to_epoch_days().into()),
+        Type::Time => {
+            let time =
+                text()?.parse::<NaiveTime>().ok().filter(|time| time.nanosecond() % 1000 == 0)?;
+            Value::Int((time - NaiveTime::MIN).num_microseconds()?)
+        }
+        Type::Timestamp | Type::Timestamptz => {
+            let time = timestamp(text()?).filter(|time| time.nanosecond() % 1000 == 0)?;
+            Value::Int(time.and_utc().timestamp_micros())
+        }
+        Type::TimestampNs | Type::TimestamptzNs => {
+            Value::Int(timestamp(text()?)?.and_utc().timestamp_nanos_opt()?)
+        }
+    };
+    value.fits(kind).then_some(value)
+}
+
+fn unscaled(text: &str, scale: usize) -> Option<i128> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let fraction = fraction.trim_end_matches('0');
+    let valid = fraction.len() <= scale
+        && fraction.bytes().all(|byte| byte.is_ascii_digit())
+        && text.contains(|c: char| c.is_ascii_digit());
+    valid.then(|| format!("{whole}{fraction:0<scale$}").parse().ok())?
+}
+
+/// A time with no offset is taken as UTC.
+fn timestamp(text: &str) -> Option<NaiveDateTime> {
+    let text = text.replacen(' ', "T", 1);
+    let zoned = |format| DateTime::parse_from_str(&text, format).ok().map(|time| time.naive_utc());
+    let plain = |format| NaiveDateTime::parse_from_str(&text, format).ok();
+    plain("%FT%T%.f")
+        .or_else(|| plain("%FT%R"))
+        .or_else(|| zoned("%FT%T%.f%#z"))
+        .or_else(|| zoned("%FT%R%#z"))
+        .or_else(|| Some(text.parse::<NaiveDate>().ok()?.into()))
+}
+
+/// Iceberg's own form of the period or anything finer, or else Beam's offset from 1970.
+fn period(text: &str, transform: Transform) -> Option<Value> {
+    let date = |text: String| Some(NaiveDateTime::from(text.parse::<NaiveDate>().ok()?));
+    let is_number = text.parse::<i32>().is_ok();
+    let start = match (transform, text.len()) {
+        (Transform::Year, 4) if is_number => date(format!("{text}-01-01")),
+        (Transform::Year | Transform::Month | Transform::Hour, _) if is_number => {
+            return text.parse().ok().map(Value::Int);
+        }
+        (Transform::Year | Transform::Month, 7) => date(format!("{text}-01")),
+        (Transform::Hour, ..=10) => None,
+        (_, 13) => NaiveDateTime::parse_from_str(&format!("{text}:00"), "%F-%R").ok(),
+        _ => timestamp(text),
+    };
+    let micros = Value::Int(start?.and_utc().timestamp_micros());
+    apply_transform(transform, &PrimitiveType::Timestamp, micros)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_take_icebergs_forms_and_beams_offsets() {
+        let cases = [
+            (Transform::Year, "2024", Some(54)),
+            (Transform::Year, "54", Some(54)),
+            (Transform::Year, "1969-12-31", Some(-1)),
+            (Transform::Month, "2024-01", Some(648)),
+            (Transform::Month, "648", Some(648)),
+            (Transform::Day, "2024-01", None),
+            (Transform::Day, "19723", None),
+            (Transform::Day, "2024-01-01T23:30:00-01:00", Some(19724)),
+            (Transform::Hour, "2024-01-01", None),
+            (Transform::Hour, "2024-01-01-12", Some(473_364)),
+        ];
+        for (transform, text, expected) in cases {
+            assert_eq!(period(text, transform), expected.map(Value::Int), "{transform} {text}");
+        }
+    }
+
+    #[test]
+    fn decimals_are_never_rounded() {
+        let cases = [
+            ("1.5", Some(150)),
+            ("-.050", Some(-5)),
+            ("7", Some(700)),
+            ("1.505", None),
+            ("-", None),
+            ("1.-5", None),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(unscaled(text, 2), expected, "{text}");
+        }
+    }
+}

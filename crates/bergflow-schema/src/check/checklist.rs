@@ -1,0 +1,188 @@
+//! What is checked of each file, worked out once per pairing of a table and a file schema.
+
+use std::sync::Arc;
+
+use bergflow_formats::{FileSchema, Primitive};
+use bergflow_table::binding::{Binding, BoundColumn, BoundLeaf, Difference, ExtraId};
+use bergflow_table::records::Folders;
+use bergflow_table::{Fault, RejectionKind, TableView};
+
+use super::evidence::{Evidence, Scan, Stop};
+use super::pins::Pin;
+use super::{in_map_key, supplied_by_folder, unassigned_id, unnumbered, widening};
+use crate::{EvolutionOption, ReaderHazardHandling, SchemaRules, UnverifiableFileHandling};
+
+pub(super) struct Checklist {
+    pub(super) binding: Arc<Binding>,
+    /// Whether the file is ORC or Avro, and takes no part in the plan.
+    pub(super) unchecked: bool,
+    /// What to say of such files if they are registered.
+    pub(super) warnings: Vec<String>,
+    /// Why no such file may shape the table.
+    early_fault: Option<Fault>,
+    /// Why no such file fits the table as it is.
+    fault: Option<Fault>,
+    pins: Vec<Pin>,
+    /// Required columns that the file lacks.
+    absent: Vec<String>,
+    /// Required columns that it declares optional, and whether to read them if need be.
+    nullable: Vec<(BoundColumn, bool)>,
+    unsigned: Vec<BoundLeaf>,
+}
+
+fn incompatible(problem: String) -> Fault {
+    Fault::new(RejectionKind::IncompatibleSchema, problem)
+}
+
+impl Checklist {
+    pub(super) fn new(rules: &SchemaRules, table: &TableView, file: &FileSchema) -> Self {
+        let binding = Arc::new(Binding::new(file, table));
+        let unchecked = rules.leaves_unchecked(file.format());
+        let evolves = rules.evolves() && !unchecked;
+        let unverifiable = (unchecked && rules.unverifiable == UnverifiableFileHandling::Reject).then(|| {
+            let message = format!(
+                "it is {}, and with evolution on only Parquet is taken; set unverifiable_file_handling to \
+                 VERIFY to treat it alike, or to ACCEPT",
+                file.format()
+            );
+            Fault::new(RejectionKind::Unverifiable, message)
+        });
+        let unaddable = || unnumbered(&binding).filter(|_| evolves);
+        let mut list = Self {
+            early_fault: unverifiable.or_else(|| binding.fault.clone()).or_else(unaddable),
+            pins: rules.pins().map(|pin| Pin::new(pin, table, &binding)).collect(),
+            unsigned: binding
+                .leaves
+                .iter()
+                .filter(|it| it.file_type == Primitive::UnsignedInt)
+                .cloned()
+                .collect(),
+            binding: Arc::clone(&binding),
+            unchecked,
+            warnings: Vec::new(),
+            fault: None,
+            absent: Vec::new(),
+            nullable: Vec::new(),
+        };
+        let mut problems = Vec::new();
+        for difference in &binding.differences {
+            match difference {
+                Difference::Conflict(problem) => {
+                    problems.push(format!("{problem}; rewrite the file"))
+                }
+                Difference::Wider { name, from, to, .. } => {
+                    problems.push(widening(rules, name, from, to))
+                }
+                Difference::Extra { name, id: ExtraId::NoIds | ExtraId::Unassigned(_), .. }
+                    if evolves =>
+                {
+                    problems.push(format!("column `{name}` was not added to the table, as other files with this schema are incompatible"));
+                }
+                Difference::Extra { name, id: ExtraId::Unassigned(id), .. } => {
+                    list.fault = Some(unassigned_id(name, *id))
+                }
+                Difference::Extra { name, id, .. } => {
+                    list.warnings.push(extra_column(table, name, *id))
+                }
+                Difference::Absent { name, .. } => list.absent.push(name.clone()),
+                Difference::Nullable(column)
+                    if rules
+                        .pin_through(&column.name)
+                        .is_none_or(|pin| binding.column(pin).is_none()) =>
+                {
+                    let is_key = column.field_id.is_some_and(|id| in_map_key(table, id));
+                    list.nullable.push((column.clone(), !evolves || rules.verifies() || is_key));
+                }
+                _ => {}
+            }
+        }
+        list.fault = list
+            .fault
+            .take()
+            .or_else(|| (!problems.is_empty()).then(|| incompatible(problems.join("; "))));
+        for hazard in &binding.hazards {
+            if rules.hazards == ReaderHazardHandling::Reject {
+                let message =
+                    format!("{hazard}; rewrite the file, or set reader_hazard_handling to WARN");
+                list.fault.get_or_insert_with(|| Fault::new(RejectionKind::ReaderHazard, message));
+            }
+            list.warnings.push(format!("table {}: {hazard}", table.name));
+        }
+        list
+    }
+
+    /// The checks that keep a file out of the plan. Returns whether a pin is left unproven.
+    pub(super) fn before_plan(
+        &self,
+        rules: &SchemaRules,
+        evidence: &Evidence,
+    ) -> Result<bool, Stop> {
+        self.early_fault.clone().map_or(Ok(()), Err)?;
+        self.pins.iter().try_for_each(|pin| pin.check_known(evidence))?;
+        let mut unproven = false;
+        for pin in &self.pins {
+            unproven |= pin.check_unknown(evidence, rules.unverifiable)?;
+        }
+        // What is read now spares the table a needless relaxation.
+        let mut readable = self.nullable.iter().filter(|(_, read)| *read && rules.verifies());
+        match readable.find(|(column, _)| evidence.holds_null(column).is_none()) {
+            Some((column, _)) => Err(Stop::Needs(Scan::Nulls(column.path.clone()))),
+            None => Ok(unproven),
+        }
+    }
+
+    /// All checks. Returns whether a pin is left unproven.
+    pub(super) fn after_plan(
+        &self,
+        rules: &SchemaRules,
+        evidence: &Evidence,
+    ) -> Result<bool, Stop> {
+        let unproven = self.before_plan(rules, evidence)?;
+        self.fault.clone().map_or(Ok(()), Err)?;
+        let file = evidence.file;
+        let relaxation = |name: &str, cause: &str| {
+            let hint = rules.lacking(EvolutionOption::AllowFieldRelaxation).unwrap_or_default();
+            Stop::from(incompatible(format!(
+                "column `{name}` is required and {cause}, so it would have to be relaxed{hint}"
+            )))
+        };
+        for name in &self.absent {
+            let supplied = |folders: &Folders| supplied_by_folder(&file.target.view, folders, name);
+            if !file.folders.as_deref().is_some_and(supplied) {
+                return Err(relaxation(name, "the file lacks it"));
+            }
+        }
+        for (column, read) in &self.nullable {
+            match evidence.holds_null(column) {
+                Some(false) => {}
+                Some(true) => return Err(relaxation(&column.name, "the file holds a null in it")),
+                None if *read => return Err(Stop::Needs(Scan::Nulls(column.path.clone()))),
+                None => {
+                    return Err(relaxation(&column.name, "the footer cannot rule out a null in it"));
+                }
+            }
+        }
+        for leaf in &self.unsigned {
+            if let Some(value) =
+                evidence.maximum(&leaf.path, leaf.leaf)?.filter(|max| *max > i32::MAX.into())
+            {
+                let message = format!(
+                    "unsigned column `{}` holds {value}, which Java readers would return as a negative \
+                     number; rewrite it as a signed 64-bit column",
+                    file.facts.schema.name_of(&leaf.path)
+                );
+                return Err(Fault::new(RejectionKind::ValueOutOfRange, message).into());
+            }
+        }
+        Ok(unproven)
+    }
+}
+
+fn extra_column(table: &TableView, name: &str, id: ExtraId) -> String {
+    let advice = match id {
+        ExtraId::NoIds => "ALLOW_FIELD_ADDITION in schema_evolution_options would add it",
+        ExtraId::Retired => "its field id is that of a dropped column",
+        _ => "it has no field id",
+    };
+    format!("table {} has no column `{name}`, so queries cannot see it; {advice}", table.name)
+}

@@ -1,0 +1,232 @@
+//! On worker 0: planning each table, and committing the plan.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use bergflow_core::{Context, Error, ErrorKind, Flow};
+use bergflow_formats::SchemaKey;
+use bergflow_table::catalog::{Catalog, CommitOutcome, LoadedTable, TableName};
+use bergflow_table::commit::Backoff;
+use bergflow_table::records::Candidate;
+use bergflow_table::{Fault, RejectionKind, TableError, TableView, counters, mapping};
+use iceberg::spec::Schema;
+use iceberg::{TableRequirement, TableUpdate};
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{Change, Plan, plan};
+use crate::survey::Survey;
+use crate::{DryRunReport, SchemaChange, SchemaRules};
+
+/// What becomes of one table's files.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Decision {
+    pub(crate) table: TableName,
+    /// The table to check them against, or why none of them can be registered.
+    pub(crate) view: Result<TableView, Fault>,
+    /// The schemas of which no file can be.
+    refused: BTreeMap<SchemaKey, Fault>,
+}
+
+impl Decision {
+    pub(crate) fn fault_of(&self, file: &Candidate) -> Option<Fault> {
+        self.refused.get(&file.facts.schema.key()).or(self.view.as_ref().err()).cloned()
+    }
+
+    fn refusal(table: &TableName, reason: String) -> Self {
+        let view = Err(Fault::new(RejectionKind::TableRefused, reason));
+        Self { table: table.clone(), view, refused: BTreeMap::new() }
+    }
+}
+
+pub(crate) struct Decided<'s> {
+    pub(crate) decisions: Flow<'s, Decision>,
+    pub(crate) changes: Flow<'s, SchemaChange>,
+    pub(crate) reports: Flow<'s, DryRunReport>,
+}
+
+pub(crate) fn decide<'s>(
+    catalog: &Catalog,
+    rules: &Arc<SchemaRules>,
+    surveys: Flow<'s, Survey>,
+) -> Decided<'s> {
+    let context = surveys.graph().context().clone();
+    let decider = Decider { catalog: catalog.clone(), rules: Arc::clone(rules), context };
+    let mut operator = surveys.graph().operator("plan schemas");
+    let mut surveys = operator.input(surveys);
+    let (decisions, decision_flow) = operator.output();
+    let (changes, change_flow) = operator.output();
+    let (reports, report_flow) = operator.output();
+    operator.build(async move |mut epochs| {
+        while epochs.next().await.is_some() {
+            let mut tables = BTreeMap::new();
+            while let Some(batch) = surveys.next().await {
+                for survey in batch {
+                    let entry = tables.entry(survey.table.clone());
+                    entry.or_insert_with_key(|table| Survey::new(table.clone())).merge(survey);
+                }
+            }
+            for (table, survey) in &tables {
+                match decider.decide(survey).await {
+                    Ok(Outcome { decision, change, report }) => {
+                        decisions.give(decision);
+                        changes.give_all(Vec::from_iter(change));
+                        reports.give_all(Vec::from_iter(report));
+                    }
+                    Err(TableError::Refused { reason, .. }) if decider.rules.isolate_tables => {
+                        decider.context.counter(counters::TABLES_REFUSED).add(1);
+                        decisions.give(Decision::refusal(table, reason));
+                    }
+                    Err(error @ TableError::OutcomeUnknown { .. }) => {
+                        return Err(Error::new(ErrorKind::OutcomeUnknown, error));
+                    }
+                    Err(error) => return Err(Error::failed(error)),
+                }
+            }
+        }
+        Ok(())
+    });
+    Decided { decisions: decision_flow, changes: change_flow, reports: report_flow }
+}
+
+struct Decider {
+    catalog: Catalog,
+    rules: Arc<SchemaRules>,
+    context: Context,
+}
+
+struct Outcome {
+    decision: Decision,
+    change: Option<SchemaChange>,
+    report: Option<DryRunReport>,
+}
+
+impl Decider {
+    /// Plans against the table as it stands, and again whenever another writer gets in first.
+    async fn decide(&self, survey: &Survey) -> Result<Outcome, TableError> {
+        let name = &survey.table;
+        let (mut backoff, mut doubt) = (Backoff::for_commits(), None);
+        let mut attempts = 0;
+        loop {
+            let table = self.catalog.load(name).await?;
+            let view = table.as_ref().map_or_else(|| TableView::missing(name), TableView::of)?;
+            let plan = plan(&self.rules, &view, survey);
+            if self.rules.dry_run {
+                return self.predict(survey, &plan, table.as_ref(), view);
+            }
+            if let Some(reason) = plan.refusal(&self.rules) {
+                return Err(TableError::refused(name, reason));
+            }
+            let outcome = match (&plan.change, &table) {
+                (Change::Create(new), _) => self.catalog.create(name, (**new).clone()).await?,
+                (Change::Evolve(schema), Some(table)) => self.evolve(table, schema).await?,
+                _ => {
+                    let decision = self.decision(&plan, view);
+                    return Ok(Outcome { decision, change: None, report: None });
+                }
+            };
+            attempts += 1;
+            let cause = match outcome {
+                CommitOutcome::Committed(table) => return self.committed(&plan, &table),
+                CommitOutcome::Conflict(cause) => cause,
+                CommitOutcome::Unknown(cause) => doubt.insert(cause).clone(),
+            };
+            let properties = match &table {
+                Some(table) => table.metadata.properties().clone(),
+                None => self.rules.new_table.properties.clone().into_iter().collect(),
+            };
+            if !backoff.wait(&properties).await {
+                let table = name.clone();
+                return Err(match doubt {
+                    Some(cause) => TableError::OutcomeUnknown { table, cause },
+                    None => TableError::RetriesExhausted { table, attempts, cause },
+                });
+            }
+        }
+    }
+
+    async fn evolve(
+        &self,
+        table: &LoadedTable,
+        schema: &Schema,
+    ) -> Result<CommitOutcome, TableError> {
+        let metadata = &table.metadata;
+        let requirements = vec![
+            TableRequirement::UuidMatch { uuid: metadata.uuid() },
+            TableRequirement::CurrentSchemaIdMatch {
+                current_schema_id: metadata.current_schema_id(),
+            },
+            TableRequirement::LastAssignedFieldIdMatch {
+                last_assigned_field_id: metadata.last_column_id(),
+            },
+        ];
+        let mut updates = vec![
+            TableUpdate::AddSchema { schema: schema.clone() },
+            TableUpdate::SetCurrentSchema { schema_id: -1 },
+        ];
+        updates.extend(TableView::evolved(table, schema)?.mapping.update().map(|text| {
+            TableUpdate::SetProperties {
+                updates: HashMap::from([(mapping::PROPERTY.to_owned(), text)]),
+            }
+        }));
+        Ok(self.catalog.commit(table, requirements, updates).await?)
+    }
+
+    fn committed(&self, plan: &Plan, table: &LoadedTable) -> Result<Outcome, TableError> {
+        let created = matches!(plan.change, Change::Create(_));
+        let what = if created { "created".to_owned() } else { plan.changes.join(", ") };
+        tracing::info!("{}: {what}", table.name);
+        self.context
+            .record_commit(format!("{} schema", table.name), format!("{}: {what}", table.name));
+        self.context.counter(counters::SCHEMA_COMMITS).add(1);
+        let view = TableView::of(table)?;
+        for warning in view.warnings.iter().filter(|_| created) {
+            self.context.warn(format!("table {}: {warning}", table.name), 0);
+        }
+        let change = SchemaChange::new(plan, &view);
+        Ok(Outcome { decision: self.decision(plan, view), change: Some(change), report: None })
+    }
+
+    fn predict(
+        &self,
+        survey: &Survey,
+        plan: &Plan,
+        table: Option<&LoadedTable>,
+        view: TableView,
+    ) -> Result<Outcome, TableError> {
+        let report = DryRunReport::new(&self.rules, survey, plan, &view);
+        report.count(&self.context);
+        let decision = match (plan.refusal(&self.rules), &plan.change, table) {
+            (Some(reason), ..) if self.rules.isolate_tables => {
+                self.context.counter(counters::TABLES_REFUSED).add(1);
+                Decision::refusal(&survey.table, reason)
+            }
+            (_, Change::Create(new), _) => Decision {
+                view: Ok(TableView::planned(&survey.table, new)),
+                ..self.decision(plan, view)
+            },
+            (_, Change::Evolve(schema), Some(table)) => {
+                self.decision(plan, TableView::evolved(table, schema)?)
+            }
+            _ => self.decision(plan, view),
+        };
+        Ok(Outcome { decision, change: None, report: Some(report) })
+    }
+
+    fn decision(&self, plan: &Plan, view: TableView) -> Decision {
+        for problem in &plan.tolerated_problems {
+            self.context.warn(format!("table {}: {problem}", view.name), 0);
+        }
+        let no_table = || {
+            let message = "the table does not exist, and no file could create it; create it first, or \
+                           set unverifiable_file_handling to VERIFY to create it from ORC and Avro files";
+            let cause = plan
+                .problems
+                .first()
+                .map(|problem| format!("the table cannot be created: {problem}"));
+            Fault::new(RejectionKind::NoTable, cause.as_deref().unwrap_or(message))
+        };
+        let table = view.name.clone();
+        let view = if view.stored.is_some() { Ok(view) } else { Err(no_table()) };
+        Decision { table, view, refused: plan.refused_schemas() }
+    }
+}

@@ -1,0 +1,219 @@
+//! What a plan does, or would do.
+
+use bergflow_core::Context;
+use bergflow_table::types::type_name;
+use bergflow_table::{TableView, counters};
+use iceberg::spec::{PartitionSpec, Schema, Transform};
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{Change, Plan, Verdict};
+use crate::survey::Survey;
+use crate::{SchemaRules, UnverifiableFileHandling};
+
+/// A table that was created, or whose schema was changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SchemaChange {
+    /// Its name.
+    pub table: String,
+    /// The table, if it is new.
+    pub created: Option<CreatedTable>,
+    /// Otherwise each column that was added, relaxed or widened.
+    pub changes: Vec<String>,
+}
+
+/// A new table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CreatedTable {
+    /// Its Iceberg schema, as JSON.
+    pub schema: String,
+    /// Each top-level column, such as `optional id long`.
+    pub columns: Vec<String>,
+    /// Each partition field, such as `day(ts)`.
+    pub partition_fields: Vec<String>,
+}
+
+/// What a real run would do to one table, in the shape of Beam's `dry_run_report`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DryRunReport {
+    /// No schema is incompatible, no setting is wrong, and the table exists or can be created.
+    pub allowed: bool,
+    /// If not allowed: what a real run would do.
+    pub reason: String,
+    /// The table is missing, and a real run would create it.
+    pub would_create_table: bool,
+    /// Files of compatible schemas.
+    pub files_allowed: u64,
+    /// Files of incompatible schemas.
+    pub files_incompatible: u64,
+    /// Files whose footer could not be read or converted.
+    pub files_unreadable: u64,
+    /// ORC and Avro files that took no part in the plan.
+    pub files_unchecked: u64,
+    /// Whether such files would be registered.
+    pub unchecked_registered: bool,
+    /// Changes other than to the schema.
+    pub table_changes: Vec<String>,
+    /// Settings that do not fit the table.
+    pub config_problems: Vec<String>,
+    /// The table that the files' schemas make, if it is missing.
+    pub created_table: Option<CreatedTable>,
+    /// Each distinct schema, the most common first.
+    pub schemas: Vec<SchemaReport>,
+    /// The table's name.
+    pub table: String,
+    /// Each column that would be added, relaxed or widened.
+    pub schema_changes: Vec<String>,
+}
+
+/// One distinct schema in a [`DryRunReport`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SchemaReport {
+    /// A short name for it.
+    pub schema_key: String,
+    /// It as Iceberg JSON, with its columns sorted by name.
+    pub schema: String,
+    /// The files that have it.
+    pub num_files: u64,
+    /// The changes to the table that it needs.
+    pub changes: Vec<String>,
+    /// Whether the table can take it.
+    pub allowed: bool,
+    /// If not, why.
+    pub reason: String,
+    /// The first such file in path order.
+    pub example_file: String,
+}
+
+impl CreatedTable {
+    fn new(schema: &Schema, spec: Option<&PartitionSpec>) -> Self {
+        let columns = schema.as_struct().fields().iter().map(|field| {
+            let presence = if field.required { "required" } else { "optional" };
+            format!("{presence} {} {}", field.name, type_name(&field.field_type))
+        });
+        let partition_fields = spec.iter().flat_map(|spec| spec.fields()).map(|field| {
+            let column = schema.name_by_field_id(field.source_id).unwrap_or_default();
+            match field.transform {
+                Transform::Identity => column.to_owned(),
+                Transform::Bucket(count) => format!("bucket({column}, {count})"),
+                Transform::Truncate(width) => format!("truncate({column}, {width})"),
+                other => format!("{other}({column})"),
+            }
+        });
+        Self {
+            schema: serde_json::to_string(schema).unwrap_or_default(),
+            columns: columns.collect(),
+            partition_fields: partition_fields.collect(),
+        }
+    }
+}
+
+impl SchemaChange {
+    pub(crate) fn new(plan: &Plan, table: &TableView) -> Self {
+        let created = matches!(plan.change, Change::Create(_));
+        let created = created.then(|| CreatedTable::new(&table.schema, Some(&table.spec)));
+        Self { table: table.name.to_string(), created, changes: plan.changes.clone() }
+    }
+}
+
+impl DryRunReport {
+    pub(crate) fn new(
+        rules: &SchemaRules,
+        survey: &Survey,
+        plan: &Plan,
+        table: &TableView,
+    ) -> Self {
+        let schemas = schema_reports(&plan.verdicts);
+        let files = |allowed| {
+            schemas.iter().filter(|it| it.allowed == allowed).map(|it| it.num_files).sum()
+        };
+        let (files_allowed, files_incompatible) = (files(true), files(false));
+        let refusal = plan.refusal(rules);
+        let would_create_table = refusal.is_none() && matches!(plan.change, Change::Create(_));
+        let has_table = would_create_table || table.stored.is_some();
+        let reason = match (refusal, plan.tolerated_problems.first()) {
+            (Some(refusal), _) => format!("a real run would fail: {refusal}"),
+            _ if !has_table => "the table does not exist, and no file can create it".to_owned(),
+            _ if files_incompatible > 0 => {
+                format!("a real run would reject {files_incompatible} of the files")
+            }
+            (_, Some(problem)) => format!("a real run would warn: {problem}"),
+            _ => String::new(),
+        };
+        let repairs_mapping = table.stored.is_some() && table.mapping.update().is_some();
+        Self {
+            allowed: reason.is_empty(),
+            reason,
+            would_create_table,
+            files_allowed,
+            files_incompatible,
+            files_unreadable: survey.unreadable,
+            files_unchecked: survey.unchecked,
+            unchecked_registered: has_table
+                && rules.unverifiable == UnverifiableFileHandling::Accept,
+            table_changes: Vec::from_iter(
+                repairs_mapping.then(|| "rebuild the name mapping".to_owned()),
+            ),
+            config_problems: plan
+                .problems
+                .iter()
+                .chain(&plan.tolerated_problems)
+                .cloned()
+                .collect(),
+            created_table: match &plan.change {
+                Change::Create(new) => Some(CreatedTable::new(&new.schema, Some(&new.spec))),
+                Change::Uncreatable(schema) => Some(CreatedTable::new(schema, None)),
+                _ => None,
+            },
+            schemas,
+            table: table.name.to_string(),
+            schema_changes: plan.changes.clone(),
+        }
+    }
+
+    pub(crate) fn count(&self, context: &Context) {
+        let counts = [
+            (counters::DRY_RUN_FILES_ALLOWED, self.files_allowed),
+            (counters::DRY_RUN_FILES_INCOMPATIBLE, self.files_incompatible),
+            (counters::DRY_RUN_FILES_UNREADABLE, self.files_unreadable),
+            (counters::DRY_RUN_FILES_UNCHECKED, self.files_unchecked),
+            (counters::DRY_RUN_CONFIG_PROBLEMS, self.config_problems.len() as u64),
+        ];
+        counts.into_iter().for_each(|(name, count)| context.counter(name).add(count));
+    }
+}
+
+/// Groups that differ only in column order, ids or folders are one schema, if they fare alike.
+pub(crate) fn schema_reports<'a>(
+    verdicts: impl IntoIterator<Item = &'a Verdict<'a>>,
+) -> Vec<SchemaReport> {
+    let mut reports: Vec<SchemaReport> = Vec::new();
+    for verdict in verdicts {
+        let reason = verdict.objection.as_ref().map_or("", |it| &it.fault.message);
+        let same_schema = reports.iter_mut().rev().take_while(|it| it.schema == verdict.canonical);
+        if let Some(report) = same_schema.into_iter().find(|report| report.reason == reason) {
+            report.num_files += verdict.group.files;
+            report.example_file =
+                report.example_file.clone().min(verdict.group.example.to_string());
+            let new: Vec<_> =
+                verdict.changes.iter().filter(|it| !report.changes.contains(it)).cloned().collect();
+            report.changes.extend(new);
+            continue;
+        }
+        let units: Vec<u8> = verdict.canonical.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let hash = murmur3::murmur3_32(&mut &*units, 0).unwrap_or_default();
+        reports.push(SchemaReport {
+            schema_key: format!("s{:06x}", hash.swap_bytes() >> 8),
+            schema: verdict.canonical.clone(),
+            num_files: verdict.group.files,
+            changes: verdict.changes.clone(),
+            allowed: verdict.objection.is_none(),
+            reason: reason.to_owned(),
+            example_file: verdict.group.example.to_string(),
+        });
+    }
+    reports
+}

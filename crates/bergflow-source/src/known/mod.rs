@@ -1,0 +1,90 @@
+//! Dropping the files that their table already knows.
+//!
+//! Worker 0 opens each table and deals out its manifests. All workers read them into a
+//! differential arrangement of path fingerprints, which later epochs extend with only the
+//! manifests that are new. Listed paths are antijoined against it as they arrive.
+
+mod filter;
+mod index;
+mod open;
+mod route;
+
+use std::sync::Arc;
+
+use bergflow_core::{Error, Flow, Transform};
+use bergflow_storage::Location;
+use bergflow_table::catalog::Catalog;
+use bergflow_table::{Rejection, Target, history};
+
+use crate::{Destination, InputFile};
+
+/// Chooses each file's table, and keeps the files that are new to it, each once.
+///
+/// A file is known if it is live in the table, or was removed by a snapshot that the table
+/// retains. A live file whose size has changed is an error row.
+#[must_use]
+pub struct DropKnown {
+    catalog: Catalog,
+    destination: Destination,
+    branch: String,
+    readd_removed_files: bool,
+}
+
+/// The outputs of [`DropKnown`].
+#[non_exhaustive]
+pub struct NewFiles<'s> {
+    /// The files to register, spread evenly over the workers.
+    pub files: Flow<'s, NewFile>,
+    /// Those that cannot be.
+    pub errors: Flow<'s, Rejection>,
+}
+
+/// A file that its table does not know.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NewFile {
+    /// Where it is.
+    pub location: Location,
+    /// The table that it is meant for.
+    pub target: Arc<Target>,
+    pub(crate) size: Option<u64>,
+    pub(crate) root_len: Option<u32>,
+}
+
+impl NewFile {
+    pub(crate) fn byte_len(&self) -> usize {
+        size_of::<Self>() + self.location.as_str().len()
+    }
+}
+
+impl DropKnown {
+    /// Compares files with the main branch of their tables in `catalog`.
+    pub fn new(catalog: &Catalog, destination: Destination) -> Self {
+        let (catalog, branch) = (catalog.clone(), history::MAIN.to_owned());
+        Self { catalog, destination, branch, readd_removed_files: false }
+    }
+
+    /// Compares with another branch.
+    pub fn branch(mut self, branch: impl Into<String>) -> Self {
+        self.branch = branch.into();
+        self
+    }
+
+    /// Whether a file that was removed from its table counts as new.
+    pub fn readd_removed_files(mut self, readd: bool) -> Self {
+        self.readd_removed_files = readd;
+        self
+    }
+}
+
+impl<'s, T: Into<InputFile> + 'static> Transform<'s, T> for DropKnown {
+    type Output = NewFiles<'s>;
+
+    fn expand(self, input: Flow<'s, T>) -> Result<NewFiles<'s>, Error> {
+        let routed = route::route(&self, input.map(Into::into).exchange(InputFile::route));
+        let opened = open::open_tables(&self, routed.tables);
+        let (index, indexed) = index::index(&self.catalog, opened.manifests);
+        let new = filter::filter(self, routed.files, opened.tables.broadcast(), index, indexed);
+        Ok(NewFiles { files: new.files, errors: routed.errors.merge(new.errors) })
+    }
+}

@@ -1,0 +1,91 @@
+//! Making an epoch's paths distinct, and choosing their tables.
+
+use std::rc::Rc;
+
+use bergflow_core::Flow;
+use bergflow_storage::{Fingerprint, Location};
+use bergflow_table::catalog::TableName;
+use bergflow_table::{Rejection, counters};
+use foldhash::{HashMap, HashSet};
+
+use super::DropKnown;
+use crate::InputFile;
+
+#[derive(Clone)]
+pub(super) struct RoutedFile {
+    pub(super) location: Location,
+    pub(super) fingerprint: Fingerprint,
+    pub(super) table: Rc<TableName>,
+    pub(super) size: Option<u64>,
+    pub(super) root_len: Option<u32>,
+}
+
+pub(super) struct Routed<'s> {
+    pub(super) files: Flow<'s, RoutedFile>,
+    /// The tables that this worker's files go to, each as soon as it is met.
+    pub(super) tables: Flow<'s, TableName>,
+    pub(super) errors: Flow<'s, Rejection>,
+}
+
+pub(super) fn route<'s>(step: &DropKnown, input: Flow<'s, InputFile>) -> Routed<'s> {
+    let destination = step.destination.clone();
+    let own: HashSet<_> = step.catalog.own_files().iter().map(Location::fingerprint).collect();
+    let listed = input.graph().context().counter(counters::FILES_LISTED);
+    let skipped = input.graph().context().counter(counters::FILES_SKIPPED);
+    let mut operator = input.graph().operator("choose tables");
+    let mut input = operator.weighed_input(input, InputFile::byte_len);
+    let (files, file_flow) = operator.output();
+    let (tables, table_flow) = operator.output();
+    let (errors, error_flow) = operator.output();
+    operator.build(async move |mut epochs| {
+        let single = destination.single().map(ToString::to_string).unwrap_or_default();
+        while epochs.next().await.is_some() {
+            let mut seen = HashSet::default();
+            let mut met: HashMap<TableName, Rc<TableName>> = HashMap::default();
+            let mut only: Option<Rc<TableName>> = None;
+            while let Some(batch) = input.next().await {
+                let mut routed = Vec::with_capacity(batch.len());
+                let (mut count, mut repeats) = (0, 0);
+                for file in batch {
+                    let fingerprint = file.fingerprint();
+                    if own.contains(&fingerprint) {
+                        continue;
+                    }
+                    count += 1;
+                    if !seen.insert(fingerprint) {
+                        repeats += 1;
+                        continue;
+                    }
+                    let location = match file.place {
+                        Ok(location) => location,
+                        Err(faulty) => {
+                            errors.give(faulty.1.of(faulty.0, &single));
+                            continue;
+                        }
+                    };
+                    let table = only.clone().map(Ok).unwrap_or_else(|| {
+                        let table =
+                            met.entry(destination.of(&location)?).or_insert_with_key(|name| {
+                                tables.give(name.clone());
+                                Rc::new(name.clone())
+                            });
+                        only = destination.single().map(|_| Rc::clone(table));
+                        Ok::<_, bergflow_table::Fault>(Rc::clone(table))
+                    });
+                    let (size, root_len) = (file.info.map(|info| info.size), file.root_len);
+                    match table {
+                        Ok(table) => {
+                            routed.push(RoutedFile { location, fingerprint, table, size, root_len })
+                        }
+                        Err(fault) => errors.give(fault.of(location, "")),
+                    }
+                }
+                files.give_all(routed);
+                listed.add(count);
+                skipped.add(repeats);
+            }
+        }
+        Ok(())
+    });
+    Routed { files: file_flow, tables: table_flow, errors: error_flow }
+}

@@ -1,0 +1,146 @@
+//! Finding out what each input names.
+
+use bergflow_core::Error;
+use bergflow_core::operator::{Epochs, Output};
+use bergflow_formats::has_data_suffix;
+use bergflow_storage::{
+    Fingerprint, Folder, ListedFile, Location, Pattern, Resolved, Storage, StorageError,
+    StorageErrorKind,
+};
+use bergflow_table::{Fault, RejectionKind};
+use foldhash::HashSet;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::walk::{Task, Walker};
+use crate::InputFile;
+
+const RESOLVED_AT_ONCE: usize = 64;
+const LINES_PER_TURN: usize = 1024;
+
+pub(super) struct Inputs<'a> {
+    storage: &'a Storage,
+    files: Vec<ListedFile>,
+    folders: Vec<Folder>,
+    globs: Vec<(&'a Pattern, Folder)>,
+    roots: HashSet<Fingerprint>,
+}
+
+fn run_error(error: StorageError) -> Error {
+    match error.kind() {
+        StorageErrorKind::Config | StorageErrorKind::InvalidLocation => Error::config(error),
+        _ => Error::failed(error),
+    }
+}
+
+impl<'a> Inputs<'a> {
+    pub(super) async fn resolve(
+        storage: &'a Storage,
+        patterns: &'a [Pattern],
+        must_exist: bool,
+    ) -> Result<Self, Error> {
+        let (files, folders, globs) = Default::default();
+        let mut inputs = Self { storage, files, folders, globs, roots: HashSet::default() };
+        let resolved = stream::iter(patterns).map(|pattern| storage.resolve(pattern));
+        let resolved: Vec<_> =
+            resolved.buffered(RESOLVED_AT_ONCE).try_collect().await.map_err(run_error)?;
+        for (pattern, resolved) in patterns.iter().zip(resolved) {
+            match resolved {
+                Resolved::File(file) => {
+                    inputs.roots.insert(Fingerprint::of(file.location.folder()));
+                    inputs.files.push(file);
+                }
+                Resolved::Folder(folder) => {
+                    inputs.globs.extend(pattern.is_glob().then(|| (pattern, folder.clone())));
+                    inputs.add_folder(folder);
+                }
+                Resolved::Missing if must_exist => {
+                    return Err(Error::config(format!("input {pattern} does not exist")));
+                }
+                Resolved::Missing => {}
+            }
+        }
+        Ok(inputs)
+    }
+
+    fn add_folder(&mut self, folder: Folder) {
+        self.roots.insert(folder.root().fingerprint());
+        self.folders.push(folder);
+    }
+
+    /// A glob that matches nothing is most likely misspelt.
+    pub(super) async fn require_matches(&mut self, walker: &Walker) -> Result<(), Error> {
+        for (pattern, folder) in std::mem::take(&mut self.globs) {
+            if !walker.finds_anything(folder).await? {
+                return Err(Error::config(format!("input {pattern} matches no file")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends the files that were named, and returns the folders to list.
+    pub(super) async fn start(
+        mut self,
+        listed: &[String],
+        files: &Output<InputFile>,
+        epochs: &Epochs,
+    ) -> Result<Vec<Task>, Error> {
+        for lines in listed.chunks(LINES_PER_TURN) {
+            let (plain, unsure): (Vec<_>, Vec<_>) = lines
+                .iter()
+                .map(|line| (line, plain_file(line)))
+                .partition(|line| line.1.is_some());
+            for location in plain.into_iter().filter_map(|line| line.1) {
+                files.give(self.file(ListedFile { location, info: None }));
+            }
+            let storage = self.storage;
+            let resolved = stream::iter(unsure).map(async |(line, _)| {
+                (line, async { storage.resolve(&Pattern::parse(line)?).await }.await)
+            });
+            let mut resolved = resolved.buffered(RESOLVED_AT_ONCE);
+            while let Some((line, resolved)) = resolved.next().await {
+                match resolved {
+                    Ok(Resolved::File(file)) => files.give(self.file(file)),
+                    Ok(Resolved::Folder(folder)) => self.add_folder(folder),
+                    Ok(Resolved::Missing) => files.give(missing(line)),
+                    Err(error) => files.give(InputFile::unlisted(line, error)?),
+                }
+            }
+            epochs.room().await;
+        }
+        for file in std::mem::take(&mut self.files) {
+            files.give(self.file(file));
+        }
+        let task = |folder: &Folder| Task {
+            root_len: self.root_len(folder.root().as_str()),
+            folder: folder.clone(),
+        };
+        Ok(self.folders.iter().map(task).collect())
+    }
+
+    fn file(&self, file: ListedFile) -> InputFile {
+        let root_len = self.root_len(file.location.folder());
+        InputFile::listed(file, root_len)
+    }
+
+    /// The length of the outermost input around `folder`, so that overlapping inputs agree.
+    fn root_len(&self, folder: &str) -> Option<u32> {
+        if self.roots.is_empty() {
+            return None;
+        }
+        let mut ends = folder.match_indices('/').skip(2).map(|(at, _)| at).chain([folder.len()]);
+        ends.find(|&end| self.roots.contains(&Fingerprint::of(&folder[..end])))?.try_into().ok()
+    }
+}
+
+/// A line that can be taken for a file with no request.
+fn plain_file(line: &str) -> Option<Location> {
+    let plain = has_data_suffix(line) && !Pattern::parse(line).ok()?.is_glob();
+    let location = plain.then(|| Location::parse(line).ok())??;
+    // Spark calls its output folders `name.parquet`.
+    location.local_path().is_none_or(|path| !path.is_dir()).then_some(location)
+}
+
+fn missing(line: &str) -> InputFile {
+    let fault = Fault::new(RejectionKind::NotFound, "it does not exist; take it off the list");
+    InputFile::faulty(InputFile::from(line).path(), fault)
+}

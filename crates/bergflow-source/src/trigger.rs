@@ -1,0 +1,109 @@
+//! Cutting a stream into the epochs that are committed.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use bergflow_core::timely::ExchangeData;
+use bergflow_core::{Boundedness, Error, Flow, Transform};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+/// Regroups a stream into epochs that start at least a period apart, and only when there is
+/// something in them. No record waits longer than the period, unless the gate holds it up.
+#[must_use]
+pub struct Trigger<'s> {
+    period: Duration,
+    gate: Flow<'s, ()>,
+}
+
+impl<'s> Trigger<'s> {
+    /// A trigger whose epochs also wait for `gate`. See [`Loop`](bergflow_core::Loop).
+    pub fn new(period: Duration, gate: Flow<'s, ()>) -> Self {
+        Self { period, gate }
+    }
+}
+
+/// The records that wait on worker 0. The two sides are separate operators, since their epochs
+/// are unrelated.
+struct Waiting<T> {
+    records: RefCell<Vec<T>>,
+    /// When the oldest of them arrived.
+    since: Cell<Option<Instant>>,
+    /// Whether one of the input's epochs, such as a poll, is among them in full.
+    whole: Cell<bool>,
+    ended: Cell<bool>,
+    changed: Notify,
+}
+
+impl<T> Waiting<T> {
+    /// Waits until it is time to release, and returns `false` if nothing more will come.
+    async fn due(&self, last_release: Option<Instant>, period: Duration) -> bool {
+        loop {
+            let deadline = match (self.since.get(), self.ended.get()) {
+                (since, true) => return since.is_some(),
+                (None, false) => None,
+                (Some(since), false) if self.whole.get() => {
+                    Some(last_release.map_or(since, |last| last + period))
+                }
+                (Some(since), false) => Some(since + period),
+            };
+            match deadline {
+                None => self.changed.notified().await,
+                Some(deadline) if deadline <= Instant::now() => return true,
+                Some(deadline) => {
+                    drop(tokio::time::timeout_at(deadline, self.changed.notified()).await)
+                }
+            }
+        }
+    }
+}
+
+impl<'s, T: ExchangeData> Transform<'s, T> for Trigger<'s> {
+    type Output = Flow<'s, T>;
+
+    fn expand(self, input: Flow<'s, T>) -> Result<Self::Output, Error> {
+        let graph = input.graph().clone();
+        let waiting = Rc::new(Waiting {
+            records: RefCell::new(Vec::new()),
+            since: Cell::new(None),
+            whole: Cell::new(false),
+            ended: Cell::new(false),
+            changed: Notify::new(),
+        });
+
+        let mut operator = graph.operator("await trigger");
+        let (mut input, inbox) = (operator.input(input.gather()), Rc::clone(&waiting));
+        operator.build(async move |mut epochs| {
+            while epochs.next().await.is_some() {
+                while let Some(batch) = input.next().await {
+                    inbox.records.borrow_mut().extend(batch);
+                    inbox.since.set(inbox.since.get().or_else(|| Some(Instant::now())));
+                    inbox.changed.notify_one();
+                }
+                inbox.whole.set(inbox.since.get().is_some());
+                inbox.changed.notify_one();
+            }
+            inbox.ended.set(true);
+            inbox.changed.notify_one();
+            Ok(())
+        });
+
+        let mut operator = graph.operator("trigger").boundedness(Boundedness::Unbounded);
+        operator.gate(self.gate);
+        let (output, flow) = operator.output();
+        let (period, is_leader) = (self.period, graph.is_leader());
+        operator.build(async move |mut epochs| {
+            let mut last_release = None;
+            while is_leader && waiting.due(last_release, period).await {
+                last_release = Some(Instant::now());
+                waiting.since.set(None);
+                waiting.whole.set(false);
+                waiting.records.take().into_iter().for_each(|record| output.give(record));
+                epochs.advance().await;
+            }
+            Ok(())
+        });
+        Ok(flow)
+    }
+}

@@ -1,0 +1,56 @@
+//! The names of the counters that the operators keep. Beam's have Beam's names.
+
+/// Paths that reached the transform.
+pub const FILES_LISTED: &str = "numFilesListed";
+/// Files that were in the table already, removed from it, or given twice.
+pub const FILES_SKIPPED: &str = "numFilesSkipped";
+/// Error rows, of every kind.
+pub const FILES_FAILED: &str = "numFilesFailed";
+/// Files in committed snapshots.
+pub const FILES_COMMITTED: &str = "numFilesCommitted";
+/// Rows in committed files.
+pub const RECORDS_COMMITTED: &str = "numRecordsCommitted";
+/// Files whose footer was read, or found to be unreadable.
+pub const FOOTERS_READ: &str = "numFootersRead";
+/// Columns whose rows were read because a footer could not prove something.
+pub const COLUMN_SCANS: &str = "numColumnScans";
+/// Manifests of the table that were read.
+pub const MANIFESTS_READ: &str = "numManifestsRead";
+/// Appends that were sent to the catalog.
+pub const COMMIT_ATTEMPTS: &str = "numCommitAttempts";
+/// Snapshots that were committed.
+pub const SNAPSHOTS: &str = "numSnapshots";
+/// Files that were written to a manifest.
+pub const DATA_FILES_ADDED: &str = "numDataFilesAdded";
+/// Manifests in committed snapshots.
+pub const MANIFEST_FILES_ADDED: &str = "numManifestFilesAdded";
+/// Error rows, but for pattern misses and the files of refused tables.
+pub const ERROR_FILES: &str = "numErrorFiles";
+/// ORC and Avro files that `ACCEPT` let through.
+pub const UNCHECKED_FORMAT_FILES: &str = "numUncheckedFormatFiles";
+/// Files with an unproven required column that `ACCEPT` let through.
+pub const UNPROVEN_PIN_FILES: &str = "numUnprovenPinFiles";
+/// Files that were opened for their schema. Footers are read once, so this is [`FOOTERS_READ`].
+pub const FILES_READ: &str = "numFilesRead";
+/// Files whose schema was obtained.
+pub const SCHEMAS_EMITTED: &str = "numSchemasEmitted";
+/// Files whose footer could not be read.
+pub const FOOTER_READ_ERRORS: &str = "numFooterReadErrors";
+/// Tables created and schemas changed.
+pub const SCHEMA_COMMITS: &str = "numSchemaCommits";
+/// Tables that were refused under `path_pattern`.
+pub const TABLES_REFUSED: &str = "numTablesRefused";
+/// The files of those tables.
+pub const FILES_HELD_BACK: &str = "numFilesHeldBackByRefusal";
+/// In a dry run: files that a real run would register.
+pub const DRY_RUN_FILES_TO_ADD: &str = "numDryRunFilesToAdd";
+/// In a dry run: files of compatible schemas.
+pub const DRY_RUN_FILES_ALLOWED: &str = "numDryRunFilesAllowed";
+/// In a dry run: files of incompatible schemas.
+pub const DRY_RUN_FILES_INCOMPATIBLE: &str = "numDryRunFilesIncompatible";
+/// In a dry run: files whose footer could not be read or converted.
+pub const DRY_RUN_FILES_UNREADABLE: &str = "numDryRunFilesUnreadable";
+/// In a dry run: ORC and Avro files that took no part in the plan.
+pub const DRY_RUN_FILES_UNCHECKED: &str = "numDryRunFilesUnchecked";
+/// In a dry run: settings that do not fit the table.
+pub const DRY_RUN_CONFIG_PROBLEMS: &str = "numDryRunConfigProblems";

@@ -1,0 +1,43 @@
+//! Beam-style pipelines on timely dataflow that register existing files in Iceberg tables.
+//!
+//! A [`Pipeline`] runs typed transforms on any number of workers:
+//!
+//! ```no_run
+//! use bergflow::{AddFiles, AddFilesConfig, Error, MatchFiles, Pipeline, WriteJson};
+//!
+//! fn import(config: AddFilesConfig) -> Result<(), Error> {
+//!     Pipeline::new().workers(4).run(move |graph| {
+//!         let files = graph.source(MatchFiles::new("s3://lake/events/**"))?;
+//!         let added = files.apply(AddFiles::new(config.clone()))?;
+//!         added.errors.apply(WriteJson::new("rejected.jsonl"))
+//!     })?;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! The [`yaml`] module runs pipelines that are written in Beam YAML, and [`rows`] shows how to
+//! give them a transform of your own. The operators that make up [`AddFiles`] can be used one by
+//! one, from [`source`], [`partition`], [`schema`] and [`commit`].
+
+mod convert;
+mod line_sink;
+mod nearest;
+mod registry;
+pub mod rows;
+mod transforms;
+mod write_json;
+pub mod yaml;
+
+pub use arrow;
+pub use bergflow_add_files::*;
+pub use bergflow_commit as commit;
+pub use bergflow_core::*;
+pub use bergflow_formats as formats;
+pub use bergflow_partition as partition;
+pub use bergflow_schema as schema;
+pub use bergflow_source as source;
+pub use bergflow_source::{InputFile, MatchFiles, WatchFiles};
+pub use bergflow_storage as storage;
+pub use bergflow_table as table;
+pub use registry::{KeyInfo, Registry, TransformInfo};
+pub use write_json::WriteJson;

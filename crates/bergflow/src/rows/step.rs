@@ -1,0 +1,87 @@
+//! What a transform is given, and gives back, while it is added to a graph.
+
+use bergflow_core::{Error, Graph};
+use bergflow_storage::Location;
+
+use super::{Ports, Rows};
+use crate::nearest::unknown;
+
+type Start = Box<dyn FnOnce() -> Result<(), Error>>;
+
+/// One use of a [`SchemaTransform`](super::SchemaTransform) in a pipeline, on one worker.
+pub struct Step<'s> {
+    graph: Graph<'s>,
+    ports: Ports,
+    inputs: Vec<Rows<'s>>,
+    read_outputs: Vec<usize>,
+    outputs: Vec<Option<Rows<'s>>>,
+    pub(crate) starts: Vec<Start>,
+    /// The files that it reads and the one that it rewrites, which no pipeline may mix.
+    pub(crate) reads: Vec<Location>,
+    pub(crate) rewrites: Option<Location>,
+}
+
+impl<'s> Step<'s> {
+    pub(crate) fn new(
+        graph: Graph<'s>,
+        ports: Ports,
+        inputs: Vec<Rows<'s>>,
+        read_outputs: Vec<usize>,
+    ) -> Self {
+        let outputs = vec![None; ports.outputs.len()];
+        let (starts, reads) = (Vec::new(), Vec::new());
+        Self { graph, ports, inputs, read_outputs, outputs, starts, reads, rewrites: None }
+    }
+
+    /// The graph. Errors of the operators that are added to it carry the step's name.
+    pub fn graph(&self) -> &Graph<'s> {
+        &self.graph
+    }
+
+    /// The first input.
+    pub fn input(&self) -> Result<Rows<'s>, Error> {
+        self.named_input(self.ports.inputs.first().map_or("input", String::as_str))
+    }
+
+    /// The input with this name.
+    pub fn named_input(&self, name: &str) -> Result<Rows<'s>, Error> {
+        Ok(self.inputs[position("input", name, &self.ports.inputs)?].clone())
+    }
+
+    /// Gives the main output. A transform that declares none drops the rows.
+    pub fn output(&mut self, rows: Rows<'s>) {
+        if let Some(main) = self.outputs.first_mut() {
+            *main = Some(rows);
+        }
+    }
+
+    /// Gives the output with this name.
+    pub fn named_output(&mut self, name: &str, rows: Rows<'s>) -> Result<(), Error> {
+        let index = position("output", name, &self.ports.outputs)?;
+        self.outputs[index] = Some(rows);
+        Ok(())
+    }
+
+    /// Whether any step reads the output with this name.
+    pub fn is_read(&self, output: &str) -> bool {
+        self.read_outputs.iter().any(|&index| self.ports.outputs[index] == output)
+    }
+
+    /// Calls `start` once every step has been accepted, before any row moves on this worker.
+    pub fn on_start(&mut self, start: impl FnOnce() -> Result<(), Error> + 'static) {
+        self.starts.push(Box::new(start));
+    }
+
+    pub(crate) fn take_outputs(&mut self) -> Result<Vec<Rows<'s>>, Error> {
+        let missing = |name: &str| {
+            Error::config(format!("the transform declares the output `{name}` but gave none"))
+        };
+        let outputs = self.outputs.iter_mut().zip(&self.ports.outputs);
+        outputs.map(|(rows, name)| rows.take().ok_or_else(|| missing(name))).collect()
+    }
+}
+
+fn position(what: &str, name: &str, names: &[String]) -> Result<usize, Error> {
+    let index = names.iter().position(|declared| declared == name);
+    index.ok_or_else(|| Error::config(unknown(what, name, names.iter().map(String::as_str))))
+}

@@ -1,0 +1,149 @@
+//! `ReadFromParquet`.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use bergflow_core::Error;
+use bergflow_storage::{Location, Tail};
+use parquet::DecodeResult;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
+use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::files::Properties;
+use super::reader::{Batches, BlockingStorage, Format, Part, read};
+use crate::rows::conform::{Conformer, plain};
+use crate::rows::{Ports, SchemaTransform, Step};
+
+const BATCH_ROWS: usize = 4096;
+const TAIL_BYTES: u64 = 64 << 10;
+const MAX_FOOTER_BYTES: u64 = 256 << 20;
+/// The footer's length and the magic bytes, which end the file.
+const TRAILER_BYTES: usize = 8;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ReadFromParquet {
+    /// A file, folder or glob, as a path or URL. All files must have the same fields.
+    path: String,
+    /// Object store settings, named as in `catalog_properties`.
+    #[serde(default)]
+    storage_properties: Properties,
+}
+
+impl SchemaTransform for ReadFromParquet {
+    const NAME: &'static str = "ReadFromParquet";
+    const SUMMARY: &'static str = "Reads the rows of Parquet files.";
+
+    fn ports(&self) -> Ports {
+        Ports::source()
+    }
+
+    fn expand(self, step: &mut Step<'_>) -> Result<(), Error> {
+        read(step, &self.path, &self.storage_properties, |storage, first, _| {
+            let (_, footer) = read_footer(storage, first)?;
+            Ok(Parquet { schema: plain(footer.schema()), first: first.clone() })
+        })
+    }
+}
+
+#[derive(Clone)]
+struct Parquet {
+    schema: SchemaRef,
+    first: Location,
+}
+
+impl Format for Parquet {
+    const SPLITS: bool = true;
+
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn open(&self, storage: &BlockingStorage, part: Part) -> Result<Batches, Error> {
+        let Part { location, index, of } = part;
+        let (size, footer) = read_footer(storage, &location)?;
+        let conformer = Conformer::new(footer.schema(), &self.schema).map_err(|difference| {
+            Error::failed(format!(
+                "{location} does not match {}: {difference}; read each schema in a step of its own",
+                self.first
+            ))
+        })?;
+        let row_groups = (index..footer.metadata().num_row_groups()).step_by(of).collect();
+        let decoder = ParquetPushDecoderBuilder::new_with_metadata(footer)
+            .with_row_groups(row_groups)
+            .with_batch_size(BATCH_ROWS)
+            .build()
+            .map_err(|cause| damaged(&location, cause))?;
+        let mut file = OpenFile { storage: storage.clone(), location, size, decoder, conformer };
+        Ok(Box::new(std::iter::from_fn(move || file.next_batch().transpose())))
+    }
+}
+
+/// Holds one row group in memory at a time.
+struct OpenFile {
+    storage: BlockingStorage,
+    location: Location,
+    size: u64,
+    decoder: ParquetPushDecoder,
+    conformer: Conformer,
+}
+
+impl OpenFile {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>, Error> {
+        let file = &self.location;
+        loop {
+            match self.decoder.try_decode().map_err(|cause| damaged(file, cause))? {
+                DecodeResult::NeedsData(ranges) => {
+                    if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
+                        return Err(damaged(file, "a column lies outside the file"));
+                    }
+                    let bytes = self.storage.ranges(file, &ranges)?;
+                    self.decoder
+                        .push_ranges(ranges, bytes)
+                        .map_err(|cause| damaged(file, cause))?;
+                }
+                DecodeResult::Data(batch) => {
+                    let batch = self.conformer.apply(&batch);
+                    return batch.map(Some).map_err(|cause| damaged(file, cause));
+                }
+                DecodeResult::Finished => return Ok(None),
+            }
+        }
+    }
+}
+
+/// The file's size, and its footer.
+fn read_footer(
+    storage: &BlockingStorage,
+    file: &Location,
+) -> Result<(u64, ArrowReaderMetadata), Error> {
+    let Tail { size, bytes } = storage.tail(file, TAIL_BYTES)?;
+    let end = bytes.len().checked_sub(TRAILER_BYTES);
+    let end = end.ok_or_else(|| damaged(file, "it is too short"))?;
+    let trailer = FooterTail::try_from(&bytes[end..]).map_err(|cause| damaged(file, cause))?;
+    if trailer.is_encrypted_footer() {
+        return Err(damaged(file, "it is encrypted"));
+    }
+    let (len, body) = (trailer.metadata_length(), size.saturating_sub(TRAILER_BYTES as u64));
+    if len as u64 > body.min(MAX_FOOTER_BYTES) {
+        return Err(damaged(file, "its footer is longer than the file, or than 256 MiB"));
+    }
+    let footer = match end.checked_sub(len) {
+        Some(start) => bytes.slice(start..end),
+        None => storage.range(file, body - len as u64, len as u64)?,
+    };
+    // Without the writer's own Arrow hints, equal Parquet types are equal Arrow types.
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let footer = ParquetMetaDataReader::decode_metadata(&footer)
+        .and_then(|metadata| ArrowReaderMetadata::try_new(Arc::new(metadata), options));
+    Ok((size, footer.map_err(|cause| damaged(file, cause))?))
+}
+
+fn damaged(file: &Location, cause: impl Display) -> Error {
+    Error::failed(format!("cannot read {file} as Parquet: {cause}; leave it out of `path`"))
+}

@@ -1,0 +1,60 @@
+//! `WatchFiles`: a stream of new and changed files.
+
+use std::time::Duration;
+
+use bergflow_core::Error;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::file_rows::{FileRow, file_rows};
+use super::files::{self, Properties};
+use crate::rows::{BadKey, Ports, SchemaTransform, Step};
+
+const POLL_SECONDS: std::ops::RangeInclusive<f64> = 0.001..=31_536_000.0;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WatchFiles {
+    /// The folder or glob to watch, as a path or URL.
+    file_pattern: String,
+    /// The time between listings.
+    #[serde(default = "default_poll_seconds")]
+    poll_seconds: f64,
+    /// Object store settings, named as in `catalog_properties`.
+    #[serde(default)]
+    storage_properties: Properties,
+}
+
+fn default_poll_seconds() -> f64 {
+    10.0
+}
+
+impl SchemaTransform for WatchFiles {
+    const NAME: &'static str = "WatchFiles";
+    const SUMMARY: &'static str =
+        "Streams a row for each file that is new or has changed, until the run is stopped.";
+
+    fn ports(&self) -> Ports {
+        Ports::source()
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        if !POLL_SECONDS.contains(&self.poll_seconds) {
+            let (least, most) = POLL_SECONDS.into_inner();
+            return Err(BadKey::at(
+                &["poll_seconds"],
+                format!("it must be from {least} to {most}"),
+            ));
+        }
+        files::pattern("file_pattern", &self.file_pattern).map(drop)
+    }
+
+    fn expand(self, step: &mut Step<'_>) -> Result<(), Error> {
+        let watch = bergflow_source::WatchFiles::new(self.file_pattern.as_str())
+            .poll_interval(Duration::from_secs_f64(self.poll_seconds))
+            .storage(files::storage(step, &self.storage_properties)?);
+        let found = step.graph().source(watch)?;
+        step.output(file_rows(found.map(|file| FileRow::new(file.path(), file.info())))?);
+        Ok(())
+    }
+}
