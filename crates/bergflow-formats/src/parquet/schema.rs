@@ -90,6 +90,13 @@ impl Walk {
                 });
                 ColumnKind::List
             }
+            // Parquet forbids it, and Arrow's readers cannot open such a file at all.
+            (ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE, Some(entry))
+                if entry.is_group()
+                    && entry.get_fields().first().is_some_and(|key| key.is_optional()) =>
+            {
+                self.unsupported(field, "a MAP whose key is optional")
+            }
             (ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE, Some(entry))
                 if entry.is_group() && entry.get_fields().len() == 2 =>
             {

@@ -158,7 +158,10 @@ impl Checklist {
                 Some(true) => return Err(relaxation(&column.name, "the file holds a null in it")),
                 None if *read => return Err(Stop::Needs(Scan::Nulls(column.path.clone()))),
                 None => {
-                    return Err(relaxation(&column.name, "the footer cannot rule out a null in it"));
+                    return Err(relaxation(
+                        &column.name,
+                        "the footer cannot rule out a null in it",
+                    ));
                 }
             }
         }
