@@ -94,6 +94,12 @@ fn chunk_bounds(statistics: &Statistics, read_as: Primitive) -> Option<(Value, V
     match statistics {
         // A prefix of a decimal's bytes is another number.
         _ if is_decimal && !(statistics.min_is_exact() && statistics.max_is_exact()) => None,
+        // The deprecated fields order bytes as signed.
+        Statistics::ByteArray(_) | Statistics::FixedLenByteArray(_)
+            if statistics.is_min_max_deprecated() =>
+        {
+            None
+        }
         Statistics::Int96(_) => None,
         Statistics::Boolean(of) => both(of, |v| Value::Boolean(*v)),
         Statistics::Int32(of) if read_as == Primitive::UnsignedInt => {
@@ -161,8 +167,9 @@ proptest! {
 
         let footer = library_footer(&file.bytes);
         let theirs = footer.file_metadata().schema_descr().columns().iter().map(|leaf| {
-            let (kind, info) = (leaf.self_type(), leaf.self_type().get_basic_info());
-            (leaf.path().parts()[0].clone(), info.has_id().then(|| info.id()), !kind.is_optional())
+            let info = leaf.self_type().get_basic_info();
+            let required = info.repetition() != parquet::basic::Repetition::OPTIONAL;
+            (leaf.path().parts()[0].clone(), info.has_id().then(|| info.id()), required)
         });
         let leaves = walk(&columns).into_iter().filter(|(_, column)| column.leaf.is_some());
         let ours = leaves

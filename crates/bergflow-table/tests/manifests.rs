@@ -228,8 +228,10 @@ fn partitions_that_the_library_cannot_store_read_back_as_plain_avro() {
         });
         scan.unwrap();
     }
-    let escaped = ["my_x2Dcol", "my_x2Dcol_", "_1st", "a_xF1o"];
-    assert_eq!(names, escaped.map(|name| format!("data_file.partition.{name}")));
+    assert_eq!(names, columns.map(|(name, _)| format!("data_file.partition.{name}")));
+    for escaped in ["my_x2Dcol", "my_x2Dcol_", "_1st", "a_xF1o"] {
+        assert!(String::from_utf8_lossy(&manifest).contains(&format!(r#""name":"{escaped}""#)));
+    }
     assert_eq!(stored, partition);
 }
 

@@ -59,7 +59,7 @@ impl Walk {
 
     /// Converts `field`. If it is repeated, it is the required element of a two-level list.
     fn column(&mut self, field: &Type, name: &str, parent: Level) -> Result<Column, FormatError> {
-        let definition = parent.definition + i16::from(field.is_optional());
+        let definition = parent.definition + i16::from(is_optional(field));
         let level = Level { depth: parent.depth + 1, definition };
         if level.depth > MAX_NESTING {
             return Err(FormatError::TooDeep);
@@ -68,7 +68,7 @@ impl Walk {
         let info = field.get_basic_info();
         let mut column = Column::new(name, ColumnKind::Struct);
         column.field_id = info.has_id().then(|| info.id());
-        column.required = !field.is_optional();
+        column.required = !is_optional(field);
         if field.is_primitive() {
             column.kind =
                 primitive(field).map_or_else(ColumnKind::Unsupported, ColumnKind::Primitive);
@@ -93,7 +93,7 @@ impl Walk {
             // Parquet forbids it, and Arrow's readers cannot open such a file at all.
             (ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE, Some(entry))
                 if entry.is_group()
-                    && entry.get_fields().first().is_some_and(|key| key.is_optional()) =>
+                    && entry.get_fields().first().is_some_and(|key| is_optional(key)) =>
             {
                 self.unsupported(field, "a MAP whose key is optional")
             }
@@ -135,6 +135,11 @@ impl Walk {
 fn is_repeated(field: &Type) -> bool {
     let info = field.get_basic_info();
     info.has_repetition() && info.repetition() == Repetition::REPEATED
+}
+
+/// The library's own test is true of a repeated field too.
+fn is_optional(field: &Type) -> bool {
+    field.is_optional() && !is_repeated(field)
 }
 
 fn leaves(field: &Type) -> usize {

@@ -82,6 +82,12 @@ pub(super) fn to_json(
     {
         merged.insert("schema", Part::Copied(schema));
     }
+    if next.format_version() == FormatVersion::V1
+        && next.default_partition_spec_id() == base.metadata.default_partition_spec_id()
+    {
+        let fields = base.metadata.default_partition_spec().fields();
+        merged.insert("partition-spec", Part::Made(json!(fields)));
+    }
     // Version 1 may omit these two, and `iceberg` then makes up values that are wrong.
     if next.uuid().is_nil() {
         merged.remove("table-uuid");

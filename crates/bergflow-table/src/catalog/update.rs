@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use iceberg::spec::{SnapshotReference, TableMetadata};
+use iceberg::spec::{SnapshotReference, TableMetadata, Transform};
 use iceberg::{TableRequirement, TableUpdate};
 
 use super::document::Document;
@@ -26,8 +26,11 @@ pub(super) fn apply(
     for requirement in requirements {
         check(requirement, base)?;
     }
-    let builder =
-        TableMetadata::clone(&base.metadata).into_builder(Some(base.metadata_location.clone()));
+    let stand_in = with_void_fields_renamed(base)
+        .map_err(|cause| CatalogError::invalid_change(&base.name, cause))?;
+    let is_stand_in = stand_in.is_some();
+    let builder = stand_in.unwrap_or_else(|| TableMetadata::clone(&base.metadata));
+    let builder = builder.into_builder(Some(base.metadata_location.clone()));
     let built = updates
         .iter()
         .try_fold(builder, |builder, update| update.clone().apply(builder))
@@ -47,7 +50,29 @@ pub(super) fn apply(
     } else {
         Vec::new()
     };
-    Ok(NextVersion { document: Document { metadata, refs, json: json.into() }, expired_files })
+    let document = match is_stand_in {
+        true => Document::parse(json.into())
+            .map_err(|cause| CatalogError::invalid_change(&base.name, cause))?,
+        false => Document { metadata, refs, json: json.into() },
+    };
+    Ok(NextVersion { document, expired_files })
+}
+
+/// A partition field that is dropped from a version 1 table becomes `void` and keeps its column's
+/// name, which `iceberg`'s builder refuses. The stored specs are copied, so the renaming is never seen.
+fn with_void_fields_renamed(base: &LoadedTable) -> serde_json::Result<Option<TableMetadata>> {
+    let spec = base.metadata.default_partition_spec();
+    if spec.fields().iter().all(|field| field.transform != Transform::Void) {
+        return Ok(None);
+    }
+    let mut metadata = serde_json::to_value(&*base.metadata)?;
+    let specs = metadata["partition-specs"].as_array_mut().into_iter().flatten();
+    for field in specs.filter_map(|spec| spec["fields"].as_array_mut()).flatten() {
+        if field["transform"] == "void" {
+            field["name"] = format!("void field {}", field["field-id"]).into();
+        }
+    }
+    serde_json::from_value(metadata).map(Some)
 }
 
 pub(super) fn deletes_old_versions(metadata: &TableMetadata) -> bool {

@@ -221,7 +221,9 @@ impl Compiler {
                     return Some(Rc::clone(shape));
                 }
             },
-            (nested @ Json::Object(_), _) => return self.compile(nested, place),
+            (nested @ Json::Object(_), _) if schema.get("type").is_some() => {
+                return self.compile(nested, place);
+            }
             _ => return None,
         });
         if let Some(name) = schema.get("name").and_then(Json::as_str) {
