@@ -89,13 +89,13 @@ class Process(subprocess.Popen):
     def log(self):
         return self.err.read_text()
 
-    def until(self, condition):
+    def until(self, condition, pause=0.03):
         """Wait for something that this process must live to bring about."""
         deadline = time.monotonic() + PATIENCE
         while not condition():
             assert self.poll() is None, f"exited with {self.returncode}:\n{self.log}"
             assert time.monotonic() < deadline, f"still waiting:\n{self.log}"
-            time.sleep(0.03)
+            time.sleep(pause)
 
     def ends(self, code=0, within=PATIENCE):
         assert self.wait(within) == code, self.log
