@@ -15,6 +15,7 @@ from measure import Contender, Sample, execute
 from services.servers import HOST, free_port
 
 RELEASE = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
+ABOMONATION = RELEASE / "bergflow-abomonation"
 WORKERS = 2
 EVOLVE = [
     f"--schema-evolution-options=ALLOW_{option}"
@@ -36,9 +37,10 @@ def add_files(
     workers: int = WORKERS,
     processes: int = 1,
     environment: Mapping[str, str] = os.environ,
+    program: Path = RELEASE / "bergflow",
 ) -> Sample:
     """One import into `db.t`, which must add exactly `added` files and reject none."""
-    command = [RELEASE / "bergflow", "add-files", source, "--table", "db.t", "--json"]
+    command = [program, "add-files", source, "--table", "db.t", "--json"]
     command += ["--warehouse", warehouse, "--workers", str(workers), *flags]
     commands = [command]
     if processes > 1:

@@ -4,9 +4,10 @@ import json
 import shutil
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 import contenders
-from contenders import EVOLVE, add_files, bergflow, floor, pyiceberg, scratch_folder
+from contenders import ABOMONATION, EVOLVE, add_files, bergflow, floor, pyiceberg, scratch_folder
 from lakes import ARRIVALS, BENCHES, MEDIUM, MILLION, MILLION_DRIFT, SMALL, SMALL_DRIFT, WIDE
 from measure import Contender, Sample, Stopwatch, execute
 from suite import Row, faster, memory, slower, suite
@@ -103,6 +104,19 @@ def scaling(watch: Stopwatch) -> Iterator[Row]:
     )
     yield faster("Two workers, 1,000,000 files", two, one, "one", at_least=1.7)
     yield slower("Two processes of one worker", cluster, two, "one process of two", at_most=1.25)
+
+
+@suite
+def abomonation(watch: Stopwatch) -> Iterator[Row]:
+    """a rerun over 1,000,000 files on two processes, against serde (only when named)"""
+    with scratch_folder() as warehouse:
+        add_files(MILLION.path(), warehouse, MILLION.files)
+        rerun = partial(add_files, MILLION.path(), warehouse, added=0, workers=1, processes=2)
+        flat, serde = watch.race(
+            Contender("abomonation", partial(rerun, program=ABOMONATION)), Contender("serde", rerun)
+        )
+    work = "A rerun over 1,000,000 files on two processes, with abomonation"
+    yield faster(work, flat, serde, "with serde")
 
 
 @suite

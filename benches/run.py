@@ -12,6 +12,7 @@ target/bench/results.json, from which docs/benchmark.svg is drawn.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,11 +21,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 import local_suites  # noqa: F401 (importing a module registers its suites)
 import report
 import s3_suite  # noqa: F401
+import stream_suite  # noqa: F401
+from contenders import ABOMONATION, RELEASE
 from lakes import CACHE, ROOT
 from measure import Stopwatch
 from suite import SUITES
 
-ONLY_WHEN_NAMED = {"spark"}
+ONLY_WHEN_NAMED = {"spark", "abomonation"}
 
 
 def arguments() -> argparse.Namespace:
@@ -47,6 +50,15 @@ def arguments() -> argparse.Namespace:
     return args
 
 
+def build(suites: list[str]) -> None:
+    cargo = ["cargo", "build", "--release", "--workspace"]
+    if "abomonation" in suites:
+        # First, so that the plain build is the one that stays.
+        subprocess.run([*cargo, "--features", "bergflow-cli/abomonation"], cwd=ROOT, check=True)
+        shutil.copy(RELEASE / "bergflow", ABOMONATION)
+    subprocess.run(cargo, cwd=ROOT, check=True)
+
+
 def main() -> None:
     args = arguments()
     if args.report:
@@ -54,7 +66,7 @@ def main() -> None:
     else:
         names = args.suites or [name for name in SUITES if name not in ONLY_WHEN_NAMED]
         if not args.no_build:
-            subprocess.run(["cargo", "build", "--release", "--workspace"], cwd=ROOT, check=True)
+            build(names)
         CACHE.mkdir(parents=True, exist_ok=True)
         for name in names:
             print(f"{name}: {SUITES[name].__doc__}", file=sys.stderr)
