@@ -91,13 +91,13 @@ impl<'s> Source<'s> for WatchFiles {
     }
 }
 
-/// Fills in a local file's size and age. `None` if it has gone since it was listed.
+/// Fills in a local file's size and age. `None` if it has gone since its folder was listed.
 fn with_info(file: InputFile) -> Result<Option<InputFile>, Error> {
     let local = file.location().filter(|location| location.local_path().is_some());
     match local.filter(|_| file.info.is_none()).map(stat_local) {
         None => Ok(Some(file)),
         Some(Ok(info)) => Ok(Some(InputFile { info: Some(info), ..file })),
-        Some(Err(error)) if error.kind() == StorageErrorKind::NotFound => Ok(None),
+        Some(Err(error)) if error.kind() == StorageErrorKind::NotFound && file.root_len.is_some() => Ok(None),
         Some(Err(error)) => InputFile::unlisted(file.path(), error).map(Some),
     }
 }

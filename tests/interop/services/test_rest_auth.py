@@ -312,7 +312,12 @@ def test_vended_credentials(importer, rest, s3, field):
     lake = vended_lake(importer, Vendor(rest, s3, field, lifetime=3600))
     lake.environment["RUST_LOG"] = "debug"
     files = s3.numbered([1, 2])
+    if field == "config":  # It covers only the table's own location, so the lake needs keys.
+        lake.properties |= s3.properties
+    before = len(s3.proxy.requests)
     lake.add()
+    writes = [request for request in s3.proxy.requests[before:] if request.method == "PUT"]
+    assert any("x-amz-security-token" in request.headers for request in writes)
     assert lake.paths() == files
 
 

@@ -110,6 +110,7 @@ impl Links {
             let line = serde_json::to_string(message).unwrap_or_default() + "\n";
             let _ = socket.write_all(line.as_bytes());
         };
+        send(&Message::Alive { stopping: false });
         while !self.wait(HEARTBEAT, |state| state.workers_done).workers_done {
             send(&Message::Alive { stopping: self.context.is_stopping() });
         }
@@ -176,7 +177,9 @@ impl Session {
             socket.set_write_timeout(Some(cluster.peer_timeout))?;
             let (incoming, listener) = (socket.try_clone()?, Arc::clone(&links));
             thread::Builder::new().spawn(move || {
-                let _ = incoming.peek(&mut [0]);
+                if incoming.peek(&mut [0]).is_err_and(|cause| is_timeout(&cause)) {
+                    return listener.lose(peer, "it connected, and has been silent since");
+                }
                 let _ = incoming.set_read_timeout(Some(listener.cluster.peer_timeout));
                 listener.listen(peer, incoming);
             })?;
