@@ -7,7 +7,7 @@ import struct
 import pyarrow as pa
 import pyarrow.parquet.encryption as encryption
 import pytest
-from harness import ID, tree
+from harness import EVOLVE, ID, tree
 
 
 def test_globs(job):
@@ -193,3 +193,13 @@ def test_damage_anywhere_never_ends_the_run(job, kind):
     added, skipped, failed = run.counts
     assert (added + failed, skipped, len(run.kinds)) == (201, 0, failed)
     assert failed > 0 and f"a_good.{kind}" not in run.kinds
+
+
+def test_nesting_just_within_the_limit_registers(job):
+    deep = pa.array([1])
+    for _ in range(99):
+        deep = pa.StructArray.from_arrays([deep], ["s"])
+    job.parquet("a.parquet", {"s": deep}, store_schema=False)
+    assert job.add().counts == (1, 0, 0)
+    job.parquet("b.parquet", {"s": deep, "id": [1]}, store_schema=False)
+    assert job.add(*EVOLVE).counts == (1, 1, 0)

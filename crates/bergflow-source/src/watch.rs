@@ -97,7 +97,11 @@ fn with_info(file: InputFile) -> Result<Option<InputFile>, Error> {
     match local.filter(|_| file.info.is_none()).map(stat_local) {
         None => Ok(Some(file)),
         Some(Ok(info)) => Ok(Some(InputFile { info: Some(info), ..file })),
-        Some(Err(error)) if error.kind() == StorageErrorKind::NotFound && file.root_len.is_some() => Ok(None),
+        Some(Err(error))
+            if error.kind() == StorageErrorKind::NotFound && file.root_len.is_some() =>
+        {
+            Ok(None)
+        }
         Some(Err(error)) => InputFile::unlisted(file.path(), error).map(Some),
     }
 }

@@ -9,6 +9,7 @@ mod error;
 mod file_access;
 pub mod grammar;
 pub mod history;
+mod json;
 pub mod manifest;
 pub mod mapping;
 mod metrics;

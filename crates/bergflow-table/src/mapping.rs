@@ -41,7 +41,7 @@ impl Mapping {
     /// The `stored` mapping if it covers `schema`, or else one rebuilt with its other names kept.
     pub fn covering(schema: &Schema, stored: Option<&str>) -> Self {
         let fields: Vec<_> = schema.as_struct().fields().iter().collect();
-        match stored.and_then(|text| crate::view::from_json::<Vec<Entry>>(text).ok()) {
+        match stored.and_then(|text| crate::json::from_json::<Vec<Entry>>(text).ok()) {
             Some(entries) if covers(&entries, &fields) => Self { entries, rebuilt: false },
             stale => {
                 let mut names = HashMap::new();

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::TableError;
 use crate::catalog::{LoadedTable, NewTable, TableName};
+use crate::json::from_json;
 use crate::mapping::{self, Mapping};
 use crate::metrics::{self, MetricsMode};
 
@@ -164,21 +165,6 @@ impl Target {
     }
 }
 
-/// Parses JSON that holds a schema, where each level of nesting takes three of JSON's.
-pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
-    const MAX_DEPTH: i32 = 512;
-    let mut parser = serde_json::Deserializer::from_str(text);
-    let mut depths = text.bytes().scan(0, |depth, byte| {
-        *depth += i32::from(matches!(byte, b'[' | b'{')) - i32::from(matches!(byte, b']' | b'}'));
-        Some(*depth)
-    });
-    if depths.all(|depth| (0..=MAX_DEPTH).contains(&depth)) {
-        parser.disable_recursion_limit();
-    }
-    let value = T::deserialize(&mut parser)?;
-    parser.end().map(|()| value)
-}
-
 /// Iceberg's types need a self-describing format, and workers exchange bincode.
 mod as_json {
     use super::{Deserialize, DeserializeOwned, Deserializer, Serialize, Serializer, from_json};
@@ -193,6 +179,6 @@ mod as_json {
     pub(super) fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(
         from: D,
     ) -> Result<T, D::Error> {
-        from_json(&String::deserialize(from)?).map_err(serde::de::Error::custom)
+        from_json(String::deserialize(from)?).map_err(serde::de::Error::custom)
     }
 }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{CatalogError, LoadedTable, NewTable, TableName};
+use crate::json::from_json;
 
 pub(super) const FORMAT_VERSION: &str = "format-version";
 
@@ -29,8 +30,8 @@ impl Document {
         }
 
         let mut refs = serde_json::from_slice::<Refs>(&json)?.refs.unwrap_or_default();
-        let metadata = serde_json::from_slice::<TableMetadata>(&json)
-            .or_else(|_| parse_with_version_1_snapshots(&json))?;
+        let metadata =
+            from_json::<TableMetadata>(&json).or_else(|_| parse_with_version_1_snapshots(&json))?;
         if let Some(current) = metadata.current_snapshot_id() {
             let main = SnapshotReference::new(current, SnapshotRetention::branch(None, None, None));
             refs.entry(MAIN_BRANCH.to_owned()).or_insert(main).snapshot_id = current;
@@ -110,7 +111,7 @@ pub(super) fn last_partition_id(spec: &PartitionSpec) -> i32 {
 /// An upgraded table keeps snapshots from version 1, which `iceberg` refuses for want of a
 /// sequence number or a summary. They get the values it would give them in a version 1 table.
 fn parse_with_version_1_snapshots(json: &[u8]) -> serde_json::Result<TableMetadata> {
-    let mut document: Value = serde_json::from_slice(json)?;
+    let mut document: Value = from_json(json)?;
     let snapshots = document.get_mut("snapshots").and_then(Value::as_array_mut);
     for snapshot in snapshots.into_iter().flatten().filter_map(Value::as_object_mut) {
         snapshot.entry("sequence-number").or_insert(json!(0));
