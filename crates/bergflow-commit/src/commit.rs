@@ -1,16 +1,23 @@
 //! On worker 0: committing each complete epoch.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
 use bergflow_core::{Context, Error, ErrorKind, Flow};
 use bergflow_table::catalog::TableName;
-use bergflow_table::commit::{Appended, Batch, Committer};
+use bergflow_table::commit::{Appended, Batch, Committer, Purpose, Revision};
 use bergflow_table::{TableError, counters};
+use serde::{Deserialize, Serialize};
 
 use crate::{CommitFiles, Committed, SnapshotRow, TableState};
 
-pub(crate) fn commit(sink: CommitFiles, batches: Flow<'_, Batch>) -> Committed<'_> {
+/// One worker's share of a snapshot.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Part {
+    Files(Batch),
+    Edits(Revision),
+}
+
+pub(crate) fn commit(sink: CommitFiles, batches: Flow<'_, Part>) -> Committed<'_> {
     let context = batches.graph().context().clone();
     let mut committer = Committer::new(sink.catalog, sink.options);
     let mut operator = batches.graph().operator("commit");
@@ -19,8 +26,18 @@ pub(crate) fn commit(sink: CommitFiles, batches: Flow<'_, Batch>) -> Committed<'
     let (tables, table_flow) = operator.output();
     operator.build(async move |mut epochs| {
         while epochs.next().await.is_some() {
-            for (name, batch) in by_table(batches.all().await) {
-                let appended = committer.append(batch).await.map_err(run_error)?;
+            for (name, parts) in by_table(batches.all().await) {
+                let appended = match parts {
+                    (None, None) => continue,
+                    (None, Some(Revision { purpose: Purpose::Sync, edits, .. }))
+                        if edits.is_empty() =>
+                    {
+                        continue;
+                    }
+                    (Some(batch), None) => committer.append(batch).await,
+                    (batch, Some(revision)) => committer.revise(revision, batch).await,
+                };
+                let appended = appended.map_err(run_error)?;
                 record(&context, &name, &appended);
                 if let Some(snapshot) = &appended.snapshot {
                     snapshots.give(SnapshotRow::new(&name, snapshot));
@@ -34,14 +51,24 @@ pub(crate) fn commit(sink: CommitFiles, batches: Flow<'_, Batch>) -> Committed<'
     Committed { snapshots: snapshot_flow, tables: table_flow }
 }
 
-fn by_table(batches: Vec<Batch>) -> BTreeMap<TableName, Batch> {
-    let mut tables = BTreeMap::<_, Batch>::new();
-    for batch in batches {
-        match tables.entry(batch.target.view.name.clone()) {
-            Entry::Vacant(slot) => drop(slot.insert(batch)),
-            Entry::Occupied(mut slot) => {
-                slot.get_mut().manifests.extend(batch.manifests);
-                slot.get_mut().schemas.extend(batch.schemas);
+fn by_table(parts: Vec<Part>) -> BTreeMap<TableName, (Option<Batch>, Option<Revision>)> {
+    let mut tables = BTreeMap::<_, (Option<Batch>, Option<Revision>)>::new();
+    for part in parts {
+        match part {
+            Part::Files(batch) => {
+                match &mut tables.entry(batch.target.view.name.clone()).or_default().0 {
+                    Some(all) => {
+                        all.manifests.extend(batch.manifests);
+                        all.schemas.extend(batch.schemas);
+                    }
+                    none => *none = Some(batch),
+                }
+            }
+            Part::Edits(revision) => {
+                match &mut tables.entry(revision.target.view.name.clone()).or_default().1 {
+                    Some(all) => all.edits.extend(revision.edits),
+                    none => *none = Some(revision),
+                }
             }
         }
     }
@@ -49,8 +76,12 @@ fn by_table(batches: Vec<Batch>) -> BTreeMap<TableName, Batch> {
 }
 
 fn run_error(error: TableError) -> Error {
-    let unknown = matches!(error, TableError::OutcomeUnknown { .. });
-    Error::new(if unknown { ErrorKind::OutcomeUnknown } else { ErrorKind::Failed }, error)
+    let kind = match error {
+        TableError::OutcomeUnknown { .. } => ErrorKind::OutcomeUnknown,
+        TableError::Outdated(_) => ErrorKind::Outdated,
+        _ => ErrorKind::Failed,
+    };
+    Error::new(kind, error)
 }
 
 fn record(context: &Context, table: &TableName, appended: &Appended) {
@@ -58,6 +89,8 @@ fn record(context: &Context, table: &TableName, appended: &Appended) {
         (counters::FILES_COMMITTED, appended.files),
         (counters::RECORDS_COMMITTED, appended.rows),
         (counters::MANIFEST_FILES_ADDED, appended.manifests),
+        (counters::FILES_REMOVED, appended.files_removed),
+        (counters::ENTRIES_CORRECTED, appended.entries_corrected),
         (counters::FILES_SKIPPED, appended.files_skipped),
         (counters::COMMIT_ATTEMPTS, appended.attempts.into()),
         (counters::MANIFESTS_READ, appended.manifests_read),
@@ -66,10 +99,15 @@ fn record(context: &Context, table: &TableName, appended: &Appended) {
     counts.into_iter().for_each(|(name, count)| context.counter(name).add(count));
     if let Some(snapshot) = &appended.snapshot {
         let (files, id) = (appended.files, snapshot.snapshot_id());
-        let change = format!(
+        let mut change = format!(
             "{table}: snapshot {id} added {files} file{}",
             if files == 1 { "" } else { "s" }
         );
+        for (count, done) in
+            [(appended.files_removed, "dropped"), (appended.entries_corrected, "corrected")]
+        {
+            change.extend((count > 0).then(|| format!(", {done} {count}")));
+        }
         tracing::info!("{change}");
         context.record_commit(format!("{table} snapshot"), change);
     }

@@ -13,8 +13,10 @@ use std::num::NonZeroU32;
 use bergflow_core::{Error, Flow, Transform};
 use bergflow_table::catalog::Catalog;
 pub use bergflow_table::commit::AppendOptions;
+use bergflow_table::commit::Revision;
 use bergflow_table::records::Entry;
 
+use self::commit::Part;
 pub use row::{SnapshotRow, TableState};
 
 /// Appends each epoch's entries to their tables, in one snapshot per table.
@@ -56,6 +58,19 @@ impl CommitFiles {
         self.manifest_file_size = files;
         self
     }
+
+    /// Commits `revisions` of the tables' existing entries in the same snapshots as any new `entries`.
+    pub fn revise<'s>(
+        self,
+        revisions: Flow<'s, Revision>,
+        entries: Option<Flow<'s, Entry>>,
+    ) -> Committed<'s> {
+        let mut parts = revisions.map(Part::Edits);
+        if let Some(entries) = entries {
+            parts = parts.merge(write::write_manifests(&self, entries).map(Part::Files));
+        }
+        commit::commit(self, parts.gather())
+    }
 }
 
 impl<'s> Transform<'s, Entry> for CommitFiles {
@@ -63,6 +78,6 @@ impl<'s> Transform<'s, Entry> for CommitFiles {
 
     fn expand(self, entries: Flow<'s, Entry>) -> Result<Committed<'s>, Error> {
         let batches = write::write_manifests(&self, entries);
-        Ok(commit::commit(self, batches.gather()))
+        Ok(commit::commit(self, batches.map(Part::Files).gather()))
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub struct SnapshotRow {
     /// Its manifest list.
     pub manifest_list_location: String,
-    /// `append`.
+    /// `append`, unless entries were dropped or corrected.
     pub operation: String,
     /// The snapshot before it, if there is one.
     pub parent_id: Option<i64>,

@@ -15,6 +15,8 @@ pub enum ErrorKind {
     Config,
     /// The run failed. No sink holds part of an epoch, so it can be run again.
     Failed,
+    /// Another writer changed what the run was about to change. Run it again.
+    Outdated,
     /// A commit may or may not have landed. Nothing was cleaned up, and a rerun is safe.
     OutcomeUnknown,
 }

@@ -38,6 +38,19 @@ impl Pattern {
         Ok(Pattern { literal, glob: Some((root, Glob::new(rest))) })
     }
 
+    /// Whether a listing would take `file` if it existed. No store is touched.
+    pub fn covers(&self, file: &Location) -> bool {
+        let takes = |root: &Location, glob: &Glob| {
+            let mut names = file.strip_prefix(root)?.split('/');
+            let name = names.next_back().filter(|name| !name.is_empty())?;
+            let progress = names.try_fold(glob.start(), |at, folder| glob.enter(&at, folder))?;
+            glob.takes_file(&progress, name).then_some(())
+        };
+        file.strip_prefix(&self.literal) == Some("")
+            || takes(&self.literal, &Glob::default()).is_some()
+            || self.glob.as_ref().is_some_and(|(root, glob)| takes(root, glob).is_some())
+    }
+
     /// Whether the text holds a wildcard. It may still name a file literally.
     pub fn is_glob(&self) -> bool {
         self.glob.is_some()
@@ -47,5 +60,26 @@ impl Pattern {
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.literal, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_covers_what_its_listing_would_take() {
+        let cases = [
+            ("s3://lake/a", "s3a://lake/a/dt=1/f.parquet", true),
+            ("s3://lake/a", "s3://lake/ab/f.parquet", false),
+            ("s3://lake/a", "s3://lake/a/_tmp/f.parquet", false),
+            ("/a/f.parquet", "file:/a/f.parquet", true),
+            ("/a/*.orc", "/a/f.parquet", false),
+            ("/a/dt=2*", "/a/dt=24/x/f.parquet", true),
+        ];
+        for (pattern, file, covered) in cases {
+            let found = Pattern::parse(pattern).unwrap().covers(&Location::parse(file).unwrap());
+            assert_eq!(found, covered, "{pattern} and {file}");
+        }
     }
 }

@@ -54,3 +54,15 @@ pub const DRY_RUN_FILES_UNREADABLE: &str = "numDryRunFilesUnreadable";
 pub const DRY_RUN_FILES_UNCHECKED: &str = "numDryRunFilesUnchecked";
 /// In a dry run: settings that do not fit the table.
 pub const DRY_RUN_CONFIG_PROBLEMS: &str = "numDryRunConfigProblems";
+/// Entries that sync or repair dropped.
+pub const FILES_REMOVED: &str = "numFilesRemoved";
+/// Files that sync found to have changed since they were registered.
+pub const FILES_CHANGED: &str = "numFilesChanged";
+/// Source files that were rewritten, or in a dry run would be.
+pub const FILES_REWRITTEN: &str = "numFilesRewritten";
+/// Entries that verify compared with their files.
+pub const FILES_CHECKED: &str = "numFilesChecked";
+/// What verify found wrong.
+pub const FINDINGS: &str = "numFindings";
+/// Entries that repair corrected.
+pub const ENTRIES_CORRECTED: &str = "numEntriesCorrected";

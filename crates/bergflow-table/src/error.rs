@@ -33,6 +33,11 @@ pub enum TableError {
         /// Why, and what to do.
         reason: String,
     },
+    /// Entries that were to be changed are no longer where they were found.
+    #[error(
+        "table {0}: another writer changed the entries that this run was about to change; run again"
+    )]
+    Outdated(TableName),
     /// Every attempt to commit is known to have failed.
     #[error(
         "table {table}: gave up after {attempts} commit attempts ({cause}); run again, or raise \

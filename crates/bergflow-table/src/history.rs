@@ -1,17 +1,35 @@
 //! Which manifests tell what has happened to a branch's files since some snapshot.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use bergflow_storage::{Fingerprint, Location, Storage};
+use bergflow_storage::{Fingerprint, Storage};
 use iceberg::spec::{ManifestContentType, ManifestFile, Operation, Snapshot, TableMetadata};
 use serde::{Deserialize, Serialize};
 
-use crate::TableError;
 use crate::catalog::LoadedTable;
-use crate::manifest::{EntryStatus, ManifestLists, ManifestReader};
+use crate::manifest::{EntryStatus, ManifestLists, ManifestReader, ManifestRef};
+use crate::{Provenance, TableError, marks};
 
 /// The branch that a table's readers see by default.
 pub const MAIN: &str = "main";
+
+/// The branch that shields the source files of `main` from snapshot expiry.
+pub const KEEP_BRANCH: &str = "bergflow-sources";
+
+/// The branch that does so for the files of `branch`.
+pub(crate) fn keep_branch(branch: &str) -> String {
+    if branch == MAIN { KEEP_BRANCH.to_owned() } else { format!("{KEEP_BRANCH}-{branch}") }
+}
+
+/// For each retained snapshot: a time before which none of its files was read, as near as is known.
+pub fn read_times(table: &TableMetadata) -> BTreeMap<i64, i64> {
+    let times = table.snapshots().map(|snapshot| {
+        let marked = snapshot.summary().additional_properties.get(marks::READ_FROM_MS);
+        let time = marked.and_then(|text| text.parse().ok()).unwrap_or(snapshot.timestamp_ms());
+        (snapshot.snapshot_id(), time)
+    });
+    times.collect()
+}
 
 /// The snapshot that an append to `branch` builds on. A new branch starts from `main`.
 pub fn head<'t>(table: &'t LoadedTable, branch: &str) -> Result<Option<&'t Snapshot>, TableError> {
@@ -29,6 +47,8 @@ pub fn head<'t>(table: &'t LoadedTable, branch: &str) -> Result<Option<&'t Snaps
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum FileState {
+    /// Sync or repair dropped it, so it may come back.
+    Released,
     /// A retained snapshot removed it.
     Removed,
     /// It is in the table, with this size.
@@ -42,32 +62,61 @@ enum Role {
     Current,
     /// Nothing: it is read for its deleted entries.
     Past,
-    /// A snapshot dropped the manifest, so they are removed unless they are live elsewhere.
+    /// The head no longer has the manifest, so they are removed unless they are live elsewhere.
     Dropped,
 }
 
 /// A manifest to read. Any worker can do it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ManifestTask {
-    location: Location,
+    manifest: ManifestRef,
     role: Role,
+    is_revised: bool,
+    table: u128,
 }
 
 impl ManifestTask {
-    /// Reads the manifest, and returns what it says of each path.
+    fn new(listed: &ManifestFile, role: Role, table: &TableMetadata) -> Result<Self, TableError> {
+        let is_revised = marks::manifest_has(&listed.manifest_path, marks::REVISED);
+        Ok(Self {
+            manifest: ManifestRef::of(listed)?,
+            role,
+            is_revised,
+            table: table.uuid().as_u128(),
+        })
+    }
+
+    /// The manifest.
+    pub fn manifest(&self) -> &ManifestRef {
+        &self.manifest
+    }
+
+    /// What one of its entries, for a file of `size` bytes, says of its path.
+    pub fn state(&self, is_deleted: bool, size: u64) -> Option<FileState> {
+        match (is_deleted, self.role) {
+            (true, _) if self.is_revised => Some(FileState::Released),
+            (true, _) | (_, Role::Dropped) => Some(FileState::Removed),
+            (false, Role::Current) => Some(FileState::Live(size)),
+            (false, Role::Past) => None,
+        }
+    }
+
+    /// Reads the manifest, and returns what it says of each path. A rewritten file speaks for its
+    /// source.
     pub async fn read(
         &self,
         storage: &Storage,
     ) -> Result<Vec<(Fingerprint, FileState)>, TableError> {
-        let bytes = storage.read(&self.location).await?;
+        let location = &self.manifest.location;
+        let bytes = storage.read(location).await?;
         let mut files = Vec::new();
-        ManifestReader::new(&self.location, &bytes).for_each(|entry| {
-            let state = match (entry.status, self.role) {
-                (EntryStatus::Deleted, _) | (_, Role::Dropped) => FileState::Removed,
-                (EntryStatus::Live, Role::Current) => FileState::Live(entry.size),
-                (EntryStatus::Live, Role::Past) => return,
+        ManifestReader::new(location, &bytes).for_each(|entry| {
+            let (path, size) = match Provenance::of(entry.path, self.table) {
+                Some(provenance) => (provenance.source, provenance.size),
+                None => (Fingerprint::of(entry.path), entry.size),
             };
-            files.push((Fingerprint::of(entry.path), state));
+            let state = self.state(entry.status == EntryStatus::Deleted, size);
+            files.extend(state.map(|state| (path, state)));
         })?;
         Ok(files)
     }
@@ -83,13 +132,14 @@ pub struct Changes {
     pub from_scratch: bool,
 }
 
-/// What has changed between the snapshot `since` and `head`.
+/// What has changed on `branch` since the snapshot `since`.
 pub async fn changes(
     lists: &mut ManifestLists,
-    table: &TableMetadata,
-    head: Option<&Snapshot>,
+    loaded: &LoadedTable,
+    branch: &str,
     since: Option<i64>,
 ) -> Result<Changes, TableError> {
+    let (table, head) = (&*loaded.metadata, head(loaded, branch)?);
     let parent =
         |snapshot: &Snapshot| Some(&**table.snapshot_by_id(snapshot.parent_snapshot_id()?)?);
     // The limit ends the walk even if parents form a ring.
@@ -97,7 +147,15 @@ pub async fn changes(
     if head.map(Snapshot::snapshot_id) == since {
         return Ok(Changes::default());
     }
-    let base = ancestors().find(|snapshot| Some(snapshot.snapshot_id()) == since);
+    // A repair drops an entry whose twin may be live in a manifest that was read before.
+    let mut unrepaired = ancestors().scan(false, |repaired, snapshot| {
+        let is_usable = !*repaired;
+        *repaired |= marks::snapshot_has(snapshot, marks::REPAIR);
+        is_usable.then_some(snapshot)
+    });
+    let base = unrepaired.find(|snapshot| Some(snapshot.snapshot_id()) == since);
+    let from_scratch = since.is_some() && base.is_none();
+    let since = base.map(Snapshot::snapshot_id);
     let known = lists.of(table, base).await?;
     let known: HashSet<&str> = known.iter().map(|manifest| &*manifest.manifest_path).collect();
 
@@ -106,13 +164,18 @@ pub async fn changes(
         if manifest.content == ManifestContentType::Data
             && planned.insert((manifest.manifest_path.clone(), role == Role::Dropped))
         {
-            tasks.push(ManifestTask { location: Location::parse(&manifest.manifest_path)?, role });
+            tasks.push(ManifestTask::new(manifest, role, table)?);
         }
         Ok(())
     };
-    for manifest in lists.of(table, head).await?.iter() {
-        if !known.contains(&*manifest.manifest_path) {
-            plan(manifest, Role::Current)?;
+    let current = lists.of(table, head).await?;
+    for manifest in current.iter().filter(|manifest| !known.contains(&*manifest.manifest_path)) {
+        plan(manifest, Role::Current)?;
+    }
+    if let Some(kept) = loaded.refs.get(&keep_branch(branch)).filter(|_| base.is_none()) {
+        let kept = lists.of(table, table.snapshot_by_id(kept.snapshot_id).map(|it| &**it)).await?;
+        for manifest in remembered(table, &kept, &current, ancestors()) {
+            plan(manifest, Role::Dropped)?;
         }
     }
     let newer = ancestors().take_while(|snapshot| Some(snapshot.snapshot_id()) != since);
@@ -135,7 +198,33 @@ pub async fn changes(
             }
         }
     }
-    Ok(Changes { tasks, from_scratch: since.is_some() && base.is_none() })
+    Ok(Changes { tasks, from_scratch })
+}
+
+/// The manifests of the keep branch whose files were imported into the head's line of `ancestors`.
+fn remembered<'m, 's>(
+    table: &TableMetadata,
+    kept: &'m [ManifestFile],
+    current: &[ManifestFile],
+    ancestors: impl Iterator<Item = &'s Snapshot>,
+) -> Vec<&'m ManifestFile> {
+    let current: HashSet<&str> = current.iter().map(|manifest| &*manifest.manifest_path).collect();
+    let line: BTreeMap<_, _> = ancestors.map(|it| (it.snapshot_id(), it.timestamp_ms())).collect();
+    let oldest = line.values().min().copied();
+    // An older snapshot may be cut off from the line only because those between have expired.
+    let was_rolled_back = |id: i64| {
+        !line.contains_key(&id)
+            && table.snapshot_by_id(id).is_some_and(|snapshot| {
+                Some(snapshot.timestamp_ms()) >= oldest
+                    && !marks::snapshot_has(snapshot, marks::KEEP)
+            })
+    };
+    let counts = |manifest: &&ManifestFile| {
+        !current.contains(&*manifest.manifest_path)
+            && !marks::manifest_has(&manifest.manifest_path, marks::HELD)
+            && !was_rolled_back(manifest.added_snapshot_id)
+    };
+    kept.iter().filter(counts).collect()
 }
 
 fn data_files<'m>(

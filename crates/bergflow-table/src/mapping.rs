@@ -51,6 +51,12 @@ impl Mapping {
         }
     }
 
+    /// The mapping that readers go by today, whether or not it covers the schema.
+    pub fn stored(text: Option<&str>) -> Self {
+        let entries = text.and_then(|text| crate::view::from_json(text).ok());
+        Self { entries: entries.unwrap_or_default(), rebuilt: false }
+    }
+
     /// The text to store, if the table does not have it yet.
     pub fn update(&self) -> Option<String> {
         self.rebuilt.then(|| serde_json::to_string(&self.entries).ok())?

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bergflow_formats::{ColumnPath, FileFacts};
 use bergflow_storage::Location;
+use iceberg::spec::Transform;
 use serde::{Deserialize, Serialize};
 
 use crate::binding::Binding;
@@ -143,4 +144,29 @@ pub struct Entry {
     pub checked: Checked,
     /// The partition of every one of its rows, under the table's current spec.
     pub partition: Arc<Partition>,
+}
+
+/// A Parquet file that fits its table's schema, but cannot be registered soundly as it is.
+#[derive(Clone, Debug)]
+pub struct Unfit {
+    /// The file and its binding.
+    pub checked: Checked,
+    /// How each field of the table's current spec is found for one of its rows.
+    pub rules: Vec<PartitionRule>,
+}
+
+/// Where one partition field's value for a row comes from.
+#[derive(Clone, Debug)]
+pub enum PartitionRule {
+    /// It is the same for all rows.
+    Constant(Option<Value>),
+    /// It is worked out from a column.
+    Column {
+        /// The source column's field in the table.
+        field_id: i32,
+        /// The function of it.
+        transform: Transform,
+        /// What the file's folder says that it is, if it has one.
+        claimed: Option<Option<Value>>,
+    },
 }

@@ -49,6 +49,8 @@ pub enum RejectionKind {
     ReaderHazard,
     /// A value does not fit the table's type.
     ValueOutOfRange,
+    /// It has changed since another engine moved or removed its rows.
+    SourceChanged,
 }
 
 impl Display for RejectionKind {

@@ -45,7 +45,15 @@ impl Value {
         })
     }
 
-    pub(crate) fn as_scalar(&self) -> Scalar<'_> {
+    /// A decimal from the big-endian two's complement of its unscaled value.
+    pub(crate) fn decimal(bytes: &[u8]) -> Option<Self> {
+        let mut padded = [if *bytes.first()? >= 0x80 { 0xff } else { 0 }; 16];
+        padded[16_usize.checked_sub(bytes.len())?..].copy_from_slice(bytes);
+        Some(Self::Decimal(i128::from_be_bytes(padded)))
+    }
+
+    /// The value as a file's statistics would give it.
+    pub fn as_scalar(&self) -> Scalar<'_> {
         match self {
             Self::Boolean(value) => Scalar::Boolean(*value),
             Self::Int(value) => Scalar::Int(*value),
@@ -119,6 +127,28 @@ impl From<Scalar<'_>> for Value {
             Scalar::Float(value) => Self::float(value),
             Scalar::Decimal(value) => Self::Decimal(value),
             Scalar::Bytes(value) => Self::Bytes(value.to_vec()),
+        }
+    }
+}
+
+/// Reads a bound of a column of type `kind`, which may have been narrower when it was written.
+pub fn parse_bound<'a>(bytes: &'a [u8], kind: &PrimitiveType) -> Option<Scalar<'a>> {
+    use PrimitiveType as Type;
+    let (narrow, wide) = (bytes.try_into().ok(), bytes.try_into().ok());
+    match kind {
+        Type::Boolean => Some(Scalar::Boolean(*bytes.first()? != 0)),
+        Type::Float | Type::Double => {
+            let narrow = narrow.map(|bytes| f64::from(f32::from_le_bytes(bytes)));
+            narrow.or(wide.map(f64::from_le_bytes)).map(Scalar::Float)
+        }
+        Type::Decimal { .. } => match Value::decimal(bytes)? {
+            Value::Decimal(unscaled) => Some(Scalar::Decimal(unscaled)),
+            _ => None,
+        },
+        Type::String | Type::Binary | Type::Fixed(_) | Type::Uuid => Some(Scalar::Bytes(bytes)),
+        _ => {
+            let narrow = narrow.map(|bytes| i64::from(i32::from_le_bytes(bytes)));
+            narrow.or(wide.map(i64::from_le_bytes)).map(Scalar::Int)
         }
     }
 }

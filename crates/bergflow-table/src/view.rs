@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bergflow_storage::Location;
-use iceberg::spec::{FormatVersion, PartitionSpec, PrimitiveType, Schema, Transform, Type};
+use iceberg::spec::{
+    FormatVersion, PartitionSpec, PrimitiveType, Schema, TableMetadata, Transform, Type,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::TableError;
 use crate::catalog::{LoadedTable, NewTable, TableName};
 use crate::mapping::{self, Mapping};
 use crate::metrics::{self, MetricsMode};
+use crate::{Provenance, TableError};
 
 /// A table's schema, partitioning and settings at one moment, without its history.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +51,8 @@ pub struct Stored {
     pub uuid: u128,
     /// Where its manifests go.
     pub metadata_folder: Location,
+    /// Where data files that are written for it go.
+    pub data_folder: String,
 }
 
 impl TableView {
@@ -83,7 +87,11 @@ impl TableView {
             },
         );
         let metadata_folder = Location::parse(&folder)?;
-        view.stored = Some(Stored { uuid: metadata.uuid().as_u128(), metadata_folder });
+        let data_folder = metadata.properties().get("write.data.path").cloned();
+        let data_folder = data_folder
+            .unwrap_or_else(|| format!("{}/data", metadata.location().trim_end_matches('/')));
+        view.stored =
+            Some(Stored { uuid: metadata.uuid().as_u128(), metadata_folder, data_folder });
         view.last_column_id = metadata.last_column_id().max(schema.highest_field_id());
         view.known_names.extend(metadata.schemas_iter().flat_map(|schema| names(schema)));
         Ok(view)
@@ -119,6 +127,32 @@ impl TableView {
         Ok(Self { last_column_id: -1, ..Self::planned(name, &table) })
     }
 
+    /// The same view under another of `table`'s partition specs.
+    pub fn with_spec(&self, table: &TableMetadata, spec_id: i32) -> Result<Self, TableError> {
+        let lacking = || {
+            TableError::refused(
+                &self.name,
+                format!("a manifest has partition spec {spec_id}, which it lacks"),
+            )
+        };
+        let spec = table.partition_spec_by_id(spec_id).ok_or_else(lacking)?;
+        Ok(Self { spec: (**spec).clone(), ..self.clone() })
+    }
+
+    pub(crate) fn metadata_folder(&self) -> Result<&Location, TableError> {
+        let missing = || TableError::refused(&self.name, "it has not been created");
+        Ok(&self.stored.as_ref().ok_or_else(missing)?.metadata_folder)
+    }
+
+    /// Whether a file is the table's own metadata, or was written for it, and so is never an input.
+    pub fn is_own_file(&self, file: &Location) -> bool {
+        self.stored.as_ref().is_some_and(|Stored { uuid, metadata_folder, .. }| {
+            file.folder().ends_with(metadata_folder.name())
+                && file.strip_prefix(metadata_folder).is_some()
+                || Provenance::of(file.as_str(), *uuid).is_some()
+        })
+    }
+
     /// The type of a primitive field.
     pub fn primitive(&self, field_id: i32) -> Option<&PrimitiveType> {
         self.schema.field_by_id(field_id)?.field_type.as_primitive_type()
@@ -149,12 +183,15 @@ pub struct Target {
     pub snapshot_id: i64,
     /// The snapshot as of which the files are known to be new.
     pub known_as_of: Option<i64>,
+    /// When it was made, and so before any of its files was read.
+    pub(crate) opened_ms: i64,
 }
 
 impl Target {
     /// A target with a fresh snapshot id.
     pub fn new(view: TableView, known_as_of: Option<i64>) -> Self {
-        Self { view, snapshot_id: rand::random_range(1..=i64::MAX), known_as_of }
+        let opened_ms = chrono::Utc::now().timestamp_millis();
+        Self { view, snapshot_id: rand::random_range(1..=i64::MAX), known_as_of, opened_ms }
     }
 
     /// The same target after a change to the table.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bergflow_core::operator::Output;
 use bergflow_core::{Error, Flow};
-use bergflow_storage::{Location, Storage, StorageError, stat_local};
+use bergflow_storage::{Storage, StorageError, stat_local};
 use bergflow_table::catalog::TableName;
 use bergflow_table::history::FileState;
 use bergflow_table::{Fault, ReadFault, Rejection, RejectionKind, Target, counters};
@@ -89,9 +89,9 @@ impl Filter {
             let states = self.states(&files, target, salt);
             for (file, state) in files.into_iter().zip(states) {
                 match state {
-                    _ if is_metadata(&file.location, target) => skipped += 1,
+                    _ if target.view.is_own_file(&file.location) => skipped += 1,
                     Some(FileState::Live(size)) => live.push((file, size)),
-                    Some(_) if !self.readd_removed => skipped += 1,
+                    Some(FileState::Removed) if !self.readd_removed => skipped += 1,
                     _ => {
                         let RoutedFile { location, size, root_len, .. } = file;
                         self.new.give(NewFile {
@@ -174,12 +174,4 @@ impl Filter {
         self.errors.give(fault.of(&file.location, &file.table));
         Ok(false)
     }
-}
-
-/// Whether a file is directly in its table's own metadata folder.
-fn is_metadata(location: &Location, target: &Target) -> bool {
-    target.view.stored.as_ref().is_some_and(|stored| {
-        let folder = &stored.metadata_folder;
-        location.folder().ends_with(folder.name()) && location.strip_prefix(folder).is_some()
-    })
 }

@@ -20,8 +20,8 @@ const MANIFESTS_IN_FLIGHT: usize = 4;
 
 /// A path in one table. The first half decides its worker, as it does for listed files.
 pub(super) type Key = (u64, u64);
-/// The epoch that learnt of a path, and zero if it was removed or else its size plus one. The
-/// greatest value holds.
+/// The epoch that learnt of a path, and 0 if it was released, 1 if it was removed or else its size
+/// plus 2. The greatest value holds.
 type State = (Epoch, u64);
 type Spine = ValSpine<Key, State, Epoch, isize>;
 
@@ -46,7 +46,11 @@ impl Index {
                 latest = Some(state.1);
                 cursor.step_val(&batches);
             }
-            Some(latest?.checked_sub(1).map_or(FileState::Removed, FileState::Live))
+            Some(match latest? {
+                0 => FileState::Released,
+                1 => FileState::Removed,
+                size => FileState::Live(size - 2),
+            })
         };
         keys.map(state_of).collect()
     }
@@ -79,8 +83,11 @@ fn read_manifests(catalog: Catalog, tasks: Flow<'_, IndexTask>) -> Flow<'_, [u64
                 let files = task.manifest.read(catalog.storage()).await.map_err(Error::failed)?;
                 for (path, state) in files {
                     let (low, high) = key(path, task.salt);
-                    let size =
-                        if let FileState::Live(size) = state { size.saturating_add(1) } else { 0 };
+                    let size = match state {
+                        FileState::Released => 0,
+                        FileState::Live(size) => size.saturating_add(2),
+                        _ => 1,
+                    };
                     paths.give([low, high, epoch, size]);
                 }
                 read.add(1);

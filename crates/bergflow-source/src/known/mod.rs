@@ -52,6 +52,13 @@ pub struct NewFile {
 }
 
 impl NewFile {
+    /// Takes `file` as new to `target` without asking the table, or gives its error row.
+    pub fn new(file: InputFile, target: &Arc<Target>) -> Result<Self, Rejection> {
+        let location = file.place.map_err(|faulty| faulty.1.of(faulty.0, &target.view.name))?;
+        let (size, root_len) = (file.info.map(|info| info.size), file.root_len);
+        Ok(Self { location, target: Arc::clone(target), size, root_len })
+    }
+
     pub(crate) fn byte_len(&self) -> usize {
         size_of::<Self>() + self.location.as_str().len()
     }

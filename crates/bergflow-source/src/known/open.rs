@@ -62,7 +62,7 @@ impl Opener {
         let uuid = table.metadata.uuid().as_u128();
         let before = self.indexed.get(name).copied().filter(|before| before.uuid == uuid);
         let since = before.and_then(|before| before.head);
-        let changes = history::changes(&mut self.lists, &table.metadata, head, since).await?;
+        let changes = history::changes(&mut self.lists, &table, &self.branch, since).await?;
         let salt = before.filter(|_| !changes.from_scratch).map_or_else(rand::random, |it| it.salt);
         let head = head.map(|snapshot| snapshot.snapshot_id());
         self.indexed.insert(name.clone(), Indexed { uuid, head, salt });

@@ -56,8 +56,10 @@ pub struct BoundLeaf {
     pub field_id: i32,
     /// Its type in the file.
     pub file_type: Primitive,
-    pub(crate) table_type: PrimitiveType,
-    pub(crate) rescale: Rescale,
+    /// Its type in the table.
+    pub table_type: PrimitiveType,
+    /// From the one to the other.
+    pub rescale: Rescale,
     pub(crate) metrics: MetricsMode,
 }
 
@@ -117,6 +119,12 @@ impl Binding {
     /// Resolves `file` against `table`.
     pub fn new(file: &FileSchema, table: &TableView) -> Self {
         walk::bind(file, table)
+    }
+
+    /// Resolves a file that `table` has already. Its field ids are trusted, as readers trust them:
+    /// its columns may have been renamed since, or have names that their writer escaped.
+    pub fn as_read(file: &FileSchema, table: &TableView) -> Self {
+        walk::bind_as_read(file, table)
     }
 
     /// The file's column with this dotted table name.

@@ -12,14 +12,17 @@ use crate::types::{Rescale, children, natural_type, promotes, reads_as, type_nam
 use crate::{Fault, RejectionKind, TableView};
 
 pub(super) fn bind(file: &FileSchema, table: &TableView) -> Binding {
-    let by_id = ids::has_ids(file.columns());
-    let mut walk =
-        Walk { file, table, by_id, path: Vec::new(), position: 0, out: Binding::default() };
-    let fields: Vec<_> = table.schema.as_struct().fields().iter().collect();
-    let walked = check_representable(file.columns(), "")
-        .and_then(|()| if by_id { ids::check(file.columns(), table) } else { Ok(()) })
-        .and_then(|()| walk.level(file.columns(), &fields, &table.mapping.entries, None));
-    Binding { fault: walked.err(), ..walk.out }
+    let walk = Walk::new(file, table);
+    let checked = check_representable(file.columns(), "")
+        .and_then(|()| if walk.by_id { ids::check(file.columns(), table) } else { Ok(()) });
+    match checked {
+        Ok(()) => walk.finish(),
+        Err(fault) => Binding { fault: Some(fault), ..Binding::default() },
+    }
+}
+
+pub(super) fn bind_as_read(file: &FileSchema, table: &TableView) -> Binding {
+    Walk { trusts_ids: true, ..Walk::new(file, table) }.finish()
 }
 
 fn check_representable(columns: &[Column], parent: &str) -> Result<(), Fault> {
@@ -49,13 +52,26 @@ struct Walk<'a> {
     file: &'a FileSchema,
     table: &'a TableView,
     by_id: bool,
+    trusts_ids: bool,
     /// The place of the column being visited.
     path: ColumnPath,
     position: usize,
     out: Binding,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(file: &'a FileSchema, table: &'a TableView) -> Self {
+        let (by_id, out) = (ids::has_ids(file.columns()), Binding::default());
+        Self { file, table, by_id, trusts_ids: false, path: Vec::new(), position: 0, out }
+    }
+
+    fn finish(mut self) -> Binding {
+        let (file, table) = (self.file, self.table);
+        let fields: Vec<_> = table.schema.as_struct().fields().iter().collect();
+        let walked = self.level(file.columns(), &fields, &table.mapping.entries, None);
+        Binding { fault: walked.err(), ..self.out }
+    }
+
     fn level(
         &mut self,
         columns: &[Column],
@@ -81,6 +97,7 @@ impl Walk<'_> {
                     let bound = self.visit(dotted(parent_name, &field.name), Some(field.id));
                     self.matched(column, field, entry.map_or(&[], |entry| entry.fields()), bound)?;
                 }
+                None if self.by_id && self.trusts_ids => {}
                 None => self.extra(column, fields, entry.is_some(), parent)?,
             }
             self.position = end;

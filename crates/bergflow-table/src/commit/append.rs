@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use bergflow_storage::Location;
-use iceberg::spec::{Snapshot, SnapshotReference, SnapshotRetention};
-use iceberg::{TableRequirement, TableUpdate};
+use iceberg::spec::Snapshot;
 
 use super::overlap::{Overlap, check_still_fits};
-use super::snapshot::{ADDED_FILES, ADDED_MANIFESTS, ADDED_ROWS, summary};
-use super::{AppendOptions, Appended, Backoff, Batch};
+use super::snapshot::{ADDED_FILES, ADDED_MANIFESTS, ADDED_ROWS, CORRECTED_ENTRIES, DELETED_FILES};
+use super::stage::{Attempt, Change};
+use super::{AppendOptions, Appended, Backoff, Batch, Revision};
 use crate::catalog::{Catalog, CommitOutcome, LoadedTable};
-use crate::manifest::{ManifestLists, write_list};
-use crate::{TableError, TableView, history, mapping};
+use crate::manifest::ManifestLists;
+use crate::{TableError, TableView, history};
 
 /// Appends batches to the tables of one catalog.
 pub struct Committer {
@@ -22,7 +22,7 @@ pub struct Committer {
 
 /// One batch on its way into a table.
 struct Progress {
-    batch: Batch,
+    change: Change,
     offered: u64,
     /// The snapshot as of which the batch holds only new files.
     checked_as_of: Option<i64>,
@@ -43,10 +43,26 @@ impl Committer {
 
     /// Commits `batch` in one snapshot, less the files that others have registered meanwhile.
     pub async fn append(&mut self, batch: Batch) -> Result<Appended, TableError> {
+        self.commit(Change::new(batch, None, Vec::new())).await
+    }
+
+    /// Commits `revision` in one snapshot, along with the files of `batch` if there is one.
+    pub async fn revise(
+        &mut self,
+        revision: Revision,
+        batch: Option<Batch>,
+    ) -> Result<Appended, TableError> {
+        let Revision { target, purpose, edits } = revision;
+        let batch = batch.unwrap_or(Batch { target, manifests: Vec::new(), schemas: Vec::new() });
+        self.commit(Change::new(batch, Some(purpose), edits)).await
+    }
+
+    async fn commit(&mut self, change: Change) -> Result<Appended, TableError> {
+        let batch = &change.batch;
         let mut progress = Progress {
             offered: batch.manifests.iter().map(|manifest| u64::from(manifest.files)).sum(),
             checked_as_of: batch.target.known_as_of,
-            batch,
+            change,
             overlap: Overlap::default(),
             attempts: 0,
             manifests_read: 0,
@@ -58,8 +74,9 @@ impl Committer {
             (result, _) => result,
         };
         if progress.doubt.is_none() {
-            let uncommitted = progress.batch.manifests.iter().filter(|_| result.is_err());
-            for unused in uncommitted.map(|m| &m.location).chain(&progress.overlap.replaced) {
+            let Change { batch, copies, .. } = &progress.change;
+            let written = batch.manifests.iter().map(|manifest| &manifest.location).chain(copies);
+            for unused in written.filter(|_| result.is_err()).chain(&progress.overlap.replaced) {
                 self.discard(unused).await;
             }
         }
@@ -68,7 +85,7 @@ impl Committer {
 
     /// Returns the table once it has the batch's snapshot, or all of its files from others.
     async fn retry(&mut self, progress: &mut Progress) -> Result<LoadedTable, TableError> {
-        let name = progress.batch.target.view.name.clone();
+        let name = progress.change.batch.target.view.name.clone();
         let mut backoff = Backoff::for_commits();
         loop {
             let dropped =
@@ -78,9 +95,9 @@ impl Committer {
                 return Ok(table);
             }
             progress.properties.clone_from(table.metadata.properties());
-            let view = check_still_fits(&progress.batch, &table)?;
+            let view = check_still_fits(&progress.change.batch, &table)?;
             self.drop_known_files(progress, &table).await?;
-            if progress.batch.manifests.is_empty() {
+            if progress.change.is_empty(&view) {
                 return Ok(table);
             }
             let cause = match self.attempt(progress, &table, &view).await? {
@@ -103,9 +120,14 @@ impl Committer {
     ) -> Result<(), TableError> {
         let head = history::head(table, &self.options.branch)?;
         let since = progress.checked_as_of;
-        let tasks = history::changes(&mut self.lists, &table.metadata, head, since).await?.tasks;
+        let changes = history::changes(&mut self.lists, table, &self.options.branch, since).await?;
+        // The old entry of a file that is being replaced would pass for another writer's.
+        if changes.from_scratch && progress.change.reviser.has_edits() {
+            return Err(TableError::Outdated(table.name.clone()));
+        }
+        let tasks = changes.tasks;
         let (storage, readd) = (self.catalog.storage(), self.options.readd_removed_files);
-        progress.overlap.remove(storage, &mut progress.batch, &tasks, readd).await?;
+        progress.overlap.remove(storage, &mut progress.change.batch, &tasks, readd).await?;
         progress.manifests_read += tasks.len() as u64;
         progress.checked_as_of = head.map(Snapshot::snapshot_id);
         Ok(())
@@ -117,78 +139,17 @@ impl Committer {
         table: &LoadedTable,
         view: &TableView,
     ) -> Result<CommitOutcome, TableError> {
-        let (list, snapshot) = self.write_snapshot(&progress.batch, table).await?;
-        let (metadata, branch) = (&table.metadata, &self.options.branch);
-        let reference = table.refs.get(branch);
-        // Every attempt requires the head that it was built on, so at most one of them can land.
-        let requirements = vec![
-            TableRequirement::UuidMatch { uuid: metadata.uuid() },
-            TableRequirement::RefSnapshotIdMatch {
-                r#ref: branch.clone(),
-                snapshot_id: reference.map(|reference| reference.snapshot_id),
-            },
-            TableRequirement::CurrentSchemaIdMatch {
-                current_schema_id: metadata.current_schema_id(),
-            },
-        ];
-        let retention = reference.map(|reference| reference.retention.clone());
-        let retention = retention.unwrap_or_else(|| SnapshotRetention::branch(None, None, None));
-        let reference = SnapshotReference::new(snapshot.snapshot_id(), retention);
-        let mut updates = vec![
-            TableUpdate::AddSnapshot { snapshot },
-            TableUpdate::SetSnapshotRef { ref_name: branch.clone(), reference },
-        ];
-        updates.extend(view.mapping.update().map(|text| TableUpdate::SetProperties {
-            updates: HashMap::from([(mapping::PROPERTY.to_owned(), text)]),
-        }));
-
+        let mut attempt = Attempt::new(self.catalog.storage(), table, view);
+        attempt.stage(&mut progress.change, &mut self.lists, &self.options).await?;
+        let Attempt { requirements, updates, lists, .. } = attempt;
         progress.attempts += 1;
         let outcome = self.catalog.commit(table, requirements, updates).await;
         if progress.doubt.is_none() && matches!(outcome, Err(_) | Ok(CommitOutcome::Conflict(_))) {
-            self.discard(&list).await;
+            for list in &lists {
+                self.discard(list).await;
+            }
         }
         Ok(outcome?)
-    }
-
-    /// Writes a manifest list for this attempt, and returns it with the snapshot that points to it.
-    async fn write_snapshot(
-        &mut self,
-        batch: &Batch,
-        table: &LoadedTable,
-    ) -> Result<(Location, Snapshot), TableError> {
-        let (metadata, id) = (&*table.metadata, batch.target.snapshot_id);
-        let parent = history::head(table, &self.options.branch)?;
-        let parent_id = parent.map(Snapshot::snapshot_id);
-        let kept = self.lists.of(metadata, parent).await?;
-        let added = batch.manifests.iter().map(|manifest| manifest.list_entry(&batch.target));
-        // A manifest of deleted entries alone belongs to the snapshot that wrote it.
-        let live = kept.iter().filter(|m| m.has_added_files() || m.has_existing_files());
-        let manifests = added.chain(live.cloned()).collect();
-
-        let folder =
-            metadata.metadata_location().map_err(|e| TableError::refused(&table.name, e))?;
-        let list =
-            Location::parse(&folder)?.join(&format!("snap-{id}-{}.avro", uuid::Uuid::new_v4()));
-        let written = write_list(metadata, id, parent_id, manifests).await;
-        let (bytes, row_ids) = written.map_err(|cause| TableError::metadata(&list, cause))?;
-        self.catalog.storage().write(&list, bytes).await?;
-
-        let snapshot = Snapshot::builder()
-            .with_snapshot_id(id)
-            .with_parent_snapshot_id(parent_id)
-            .with_sequence_number(metadata.next_sequence_number())
-            // Another writer's clock may be ahead of ours.
-            .with_timestamp_ms(
-                chrono::Utc::now().timestamp_millis().max(metadata.last_updated_ms()),
-            )
-            .with_manifest_list(list.as_str())
-            .with_summary(summary(&batch.manifests, parent, &kept, &self.options))
-            .with_schema_id(metadata.current_schema_id());
-        let snapshot = match row_ids {
-            Some(count) => snapshot.with_row_range(metadata.next_row_id(), count).build(),
-            None => snapshot.build(),
-        };
-        Ok((list, snapshot))
     }
 
     /// After the last attempt: an earlier one of unknown outcome may still show up.
@@ -198,7 +159,7 @@ impl Committer {
         doubt: &str,
         last: &TableError,
     ) -> Result<LoadedTable, TableError> {
-        let name = &progress.batch.target.view.name;
+        let name = &progress.change.batch.target.view.name;
         let mut backoff = Backoff::for_status_checks();
         loop {
             if let Ok(Some(table)) = self.catalog.load(name).await
@@ -225,7 +186,7 @@ impl Committer {
 
 impl Progress {
     fn snapshot_in<'t>(&self, table: &'t LoadedTable) -> Option<&'t Snapshot> {
-        Some(table.metadata.snapshot_by_id(self.batch.target.snapshot_id)?)
+        Some(table.metadata.snapshot_by_id(self.change.batch.target.snapshot_id)?)
     }
 
     /// The counts come from the snapshot, since it may be that of an earlier attempt.
@@ -239,6 +200,8 @@ impl Progress {
             files,
             rows: count(ADDED_ROWS).unwrap_or(0),
             manifests: count(ADDED_MANIFESTS).unwrap_or(0),
+            files_removed: count(DELETED_FILES).unwrap_or(0),
+            entries_corrected: count(CORRECTED_ENTRIES).unwrap_or(0),
             files_skipped: self.offered.saturating_sub(files),
             attempts: self.attempts,
             manifests_read: self.manifests_read,

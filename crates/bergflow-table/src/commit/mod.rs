@@ -1,9 +1,15 @@
-//! The atomic append: all of an epoch's manifests in one snapshot, with no file registered twice.
+//! The atomic commit: all of an epoch's manifests and edits in one snapshot, with no file
+//! registered twice.
 
 mod append;
+mod copier;
+mod edit;
+mod keep;
 mod overlap;
 mod retry;
+mod revise;
 mod snapshot;
+mod stage;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +19,7 @@ use iceberg::spec::Snapshot;
 use serde::{Deserialize, Serialize};
 
 pub use append::Committer;
+pub use edit::{Action, Correction, Edit, Purpose, Revision};
 pub use retry::Backoff;
 pub use snapshot::is_reserved_summary_key;
 
@@ -38,6 +45,8 @@ pub struct AppendOptions {
     pub branch: String,
     /// Whether a file that was removed from the table may be added again.
     pub readd_removed_files: bool,
+    /// Whether the added manifests also go on the branch that shields their files from expiry.
+    pub keep_source_files: bool,
     /// Entries for each snapshot's summary.
     pub snapshot_properties: BTreeMap<String, String>,
 }
@@ -45,7 +54,12 @@ pub struct AppendOptions {
 impl Default for AppendOptions {
     fn default() -> Self {
         let branch = crate::history::MAIN.to_owned();
-        Self { branch, readd_removed_files: false, snapshot_properties: BTreeMap::new() }
+        Self {
+            branch,
+            readd_removed_files: false,
+            keep_source_files: false,
+            snapshot_properties: BTreeMap::new(),
+        }
     }
 }
 
@@ -63,6 +77,10 @@ pub struct Appended {
     pub rows: u64,
     /// Manifests that it added.
     pub manifests: u64,
+    /// Entries that it dropped.
+    pub files_removed: u64,
+    /// Entries that it corrected.
+    pub entries_corrected: u64,
     /// Files that another writer had registered first.
     pub files_skipped: u64,
     /// Commits that were sent to the catalog.

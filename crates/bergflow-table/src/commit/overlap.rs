@@ -9,7 +9,7 @@ use crate::binding::{Binding, Difference};
 use crate::catalog::LoadedTable;
 use crate::history::{FileState, ManifestTask};
 use crate::manifest::ManifestReader;
-use crate::{TableError, TableView};
+use crate::{Provenance, TableError, TableView};
 
 const MANIFESTS_IN_FLIGHT: usize = 8;
 
@@ -88,9 +88,17 @@ impl Overlap {
         let reads = futures::stream::iter(tasks).map(|task| task.read(storage));
         let mut reads = reads.buffer_unordered(MANIFESTS_IN_FLIGHT);
         while let Some(files) = reads.try_next().await? {
-            let known = files.into_iter().filter(|f| !readd_removed || f.1 != FileState::Removed);
+            let known = files.into_iter().filter(|(_, state)| match state {
+                FileState::Released => false,
+                FileState::Removed => !readd_removed,
+                FileState::Live(_) => true,
+            });
             theirs.extend(known.map(|(path, _)| path));
         }
+        let table = batch.target.view.stored.as_ref().map_or(0, |stored| stored.uuid);
+        let source_of = |path: &str| {
+            Provenance::of(path, table).map_or_else(|| Fingerprint::of(path), |it| it.source)
+        };
         for manifest in batch.manifests.iter_mut().filter(|_| !theirs.is_empty()) {
             let overlaps = |paths: &Vec<Fingerprint>| paths.iter().any(|p| theirs.contains(p));
             if self.ours.get(&manifest.location).is_some_and(|paths| !overlaps(paths)) {
@@ -99,9 +107,9 @@ impl Overlap {
             let (location, mut paths) = (manifest.location.clone(), Vec::new());
             let bytes = storage.read(&location).await?;
             let reader = ManifestReader::new(&location, &bytes);
-            reader.for_each(|entry| paths.push(Fingerprint::of(entry.path)))?;
+            reader.for_each(|entry| paths.push(source_of(entry.path)))?;
             if overlaps(&paths) {
-                let is_new = |path: &str| !theirs.contains(&Fingerprint::of(path));
+                let is_new = |path: &str| !theirs.contains(&source_of(path));
                 let rest = reader.filtered(manifest, &batch.target, is_new)?;
                 if rest.manifest.files > 0 {
                     storage.write(&rest.manifest.location, rest.bytes.into()).await?;

@@ -47,23 +47,28 @@ impl ManifestLists {
     }
 }
 
-/// Encodes the list of the table's next snapshot. Also returns how many row ids it hands out.
+/// The snapshot that a manifest list is written for.
+pub(crate) struct ListHeader {
+    pub(crate) version: FormatVersion,
+    pub(crate) id: i64,
+    pub(crate) parent: Option<i64>,
+    pub(crate) sequence: i64,
+    pub(crate) first_row_id: u64,
+}
+
+/// Encodes a manifest list. Also returns how many row ids it hands out.
 pub(crate) async fn write_list(
-    table: &TableMetadata,
-    snapshot_id: i64,
-    parent: Option<i64>,
+    header: ListHeader,
     manifests: Vec<ManifestFile>,
 ) -> iceberg::Result<(Bytes, Option<u64>)> {
     const NAME: &str = "memory:/list.avro";
     let memory = FileIO::new_with_memory();
     let out = memory.new_output(NAME)?.writer().await?;
-    let (sequence, first_row_id) = (table.next_sequence_number(), table.next_row_id());
-    let mut writer = match table.format_version() {
-        FormatVersion::V1 => ManifestListWriter::v1(out, snapshot_id, parent),
-        FormatVersion::V2 => ManifestListWriter::v2(out, snapshot_id, parent, sequence),
-        FormatVersion::V3 => {
-            ManifestListWriter::v3(out, snapshot_id, parent, sequence, Some(first_row_id))
-        }
+    let ListHeader { version, id, parent, sequence, first_row_id } = header;
+    let mut writer = match version {
+        FormatVersion::V1 => ManifestListWriter::v1(out, id, parent),
+        FormatVersion::V2 => ManifestListWriter::v2(out, id, parent, sequence),
+        FormatVersion::V3 => ManifestListWriter::v3(out, id, parent, sequence, Some(first_row_id)),
     };
     writer.add_manifests(manifests.into_iter())?;
     let row_ids = writer.next_row_id().map(|next| next - first_row_id);

@@ -4,13 +4,20 @@
 //! reading the file's footer does. Property tests hold these equal to them.
 
 mod avro;
+mod copy;
+mod decode;
 mod entry;
+mod kind;
 mod list;
 mod reader;
+mod record;
 mod schema;
 mod writer;
 
+pub(crate) use copy::ManifestCopy;
+pub use decode::ManifestEntries;
 pub use list::ManifestLists;
-pub(crate) use list::write_list;
+pub(crate) use list::{ListHeader, write_list};
 pub use reader::{EntryStatus, ManifestReader, StoredEntry};
+pub use record::{ByField, Contents, FileEntry, ManifestRef};
 pub use writer::{EncodedManifest, ManifestBuffer, NewManifest};

@@ -11,7 +11,7 @@ use crate::TableView;
 
 pub(super) fn header(table: &TableView) -> serde_json::Result<Header> {
     let entries = [
-        ("avro.schema", entry_schema(table).to_string()),
+        ("avro.schema", entry(table.version, partition(table), Vec::new()).to_string()),
         ("schema", serde_json::to_string(&table.schema)?),
         ("schema-id", table.schema.schema_id().to_string()),
         ("partition-spec", serde_json::to_string(table.spec.fields())?),
@@ -31,7 +31,7 @@ fn optional(id: i32, name: &str, kind: impl Into<Value>) -> Value {
     json!({"name": name, "type": ["null", kind.into()], "default": null, "field-id": id})
 }
 
-fn record(name: &str, fields: Vec<Value>) -> Value {
+pub(super) fn record(name: &str, fields: Vec<Value>) -> Value {
     json!({"type": "record", "name": name, "fields": fields})
 }
 
@@ -42,13 +42,27 @@ fn by_column(id: i32, name: &str, key: i32, kind: &str) -> Value {
     optional(id, name, json!({"type": "array", "items": items, "logicalType": "map"}))
 }
 
-fn entry_schema(table: &TableView) -> Value {
-    let v1 = table.version == FormatVersion::V1;
+/// The fields that only copies of other engines' entries need, which `copy.rs` encodes last.
+pub(super) fn later_fields(version: FormatVersion) -> Vec<Value> {
+    let mut fields = Vec::new();
+    if version >= FormatVersion::V2 {
+        fields.push(optional(143, "referenced_data_file", "string"));
+    }
+    if version >= FormatVersion::V3 {
+        fields.push(optional(142, "first_row_id", "long"));
+        fields.push(optional(144, "content_offset", "long"));
+        fields.push(optional(145, "content_size_in_bytes", "long"));
+    }
+    fields
+}
+
+pub(super) fn entry(version: FormatVersion, partition: Value, later_fields: Vec<Value>) -> Value {
+    let v1 = version == FormatVersion::V1;
     let mut file = Vec::from_iter((!v1).then(|| required(134, "content", "int")));
     file.extend([
         required(100, "file_path", "string"),
         required(101, "file_format", "string"),
-        required(102, "partition", partition(table)),
+        required(102, "partition", partition),
         required(103, "record_count", "long"),
         required(104, "file_size_in_bytes", "long"),
     ]);
@@ -70,6 +84,7 @@ fn entry_schema(table: &TableView) -> Value {
     let equality_ids = json!({"type": "array", "items": "int", "element-id": 136});
     file.extend((!v1).then(|| optional(135, "equality_ids", equality_ids)));
     file.push(optional(140, "sort_order_id", "int"));
+    file.extend(later_fields);
 
     let mut entry = vec![required(0, "status", "int")];
     if v1 {

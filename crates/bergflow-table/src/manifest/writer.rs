@@ -40,14 +40,20 @@ struct Summary {
     bounds: [Option<Vec<u8>>; 2],
 }
 
+impl Summary {
+    fn to_iceberg(&self) -> FieldSummary {
+        FieldSummary {
+            contains_null: self.has_null,
+            contains_nan: Some(self.has_nan),
+            lower_bound: self.bounds[0].clone().map(Into::into),
+            upper_bound: self.bounds[1].clone().map(Into::into),
+        }
+    }
+}
+
 impl NewManifest {
     pub(crate) fn list_entry(&self, target: &Target) -> ManifestFile {
-        let summaries = self.summaries.iter().map(|summary| FieldSummary {
-            contains_null: summary.has_null,
-            contains_nan: Some(summary.has_nan),
-            lower_bound: summary.bounds[0].clone().map(Into::into),
-            upper_bound: summary.bounds[1].clone().map(Into::into),
-        });
+        let summaries = self.summaries.iter().map(Summary::to_iceberg);
         ManifestFile {
             manifest_path: self.location.to_string(),
             manifest_length: self.length as i64,
@@ -78,8 +84,7 @@ pub struct EncodedManifest {
 }
 
 pub(crate) fn new_location(target: &Target) -> Result<Location, TableError> {
-    let missing = || TableError::refused(&target.view.name, "it has not been created");
-    let folder = &target.view.stored.as_ref().ok_or_else(missing)?.metadata_folder;
+    let folder = target.view.metadata_folder()?;
     Ok(folder.join(&format!("{}-m0.avro", uuid::Uuid::new_v4())))
 }
 
@@ -162,6 +167,17 @@ impl ManifestBuffer {
         };
         Ok(EncodedManifest { manifest, bytes })
     }
+}
+
+pub(super) fn field_summaries<'a>(
+    partitions: impl Iterator<Item = &'a Partition> + Clone,
+    types: &[PrimitiveType],
+) -> Vec<FieldSummary> {
+    let summaries = types.iter().enumerate().map(|(field, kind)| {
+        let values = partitions.clone().map(|partition| partition.get(field)?.as_ref());
+        summarize(values, kind).to_iceberg()
+    });
+    summaries.collect()
 }
 
 fn summarize<'a>(

@@ -1,0 +1,197 @@
+//! What one commit attempt stores, and asks of the catalog.
+
+use std::collections::HashMap;
+
+use bergflow_storage::{Location, Storage};
+use bytes::Bytes;
+use iceberg::spec::{
+    FormatVersion, ManifestContentType, ManifestFile, ManifestList, Snapshot, SnapshotReference,
+    SnapshotRetention, Summary,
+};
+use iceberg::{TableRequirement, TableUpdate};
+
+use super::copier::Copier;
+use super::keep::Keeper;
+use super::revise::Reviser;
+use super::snapshot::{is_by_bergflow, keep_summary, summary};
+use super::{AppendOptions, Batch, Edit, Purpose};
+use crate::catalog::LoadedTable;
+use crate::manifest::{ListHeader, ManifestLists, write_list};
+use crate::{TableError, TableView, history, mapping, marks};
+
+/// All that a snapshot is to change.
+pub(super) struct Change {
+    pub(super) batch: Batch,
+    pub(super) purpose: Option<Purpose>,
+    pub(super) reviser: Reviser,
+    keeper: Keeper,
+    /// The copies of manifests that have been stored for it.
+    pub(super) copies: Vec<Location>,
+}
+
+impl Change {
+    pub(super) fn new(batch: Batch, purpose: Option<Purpose>, edits: Vec<Edit>) -> Self {
+        let keeper = Keeper::new();
+        let reviser = Reviser::new(&batch.target, keeper.snapshot_id, edits);
+        Self { batch, purpose, reviser, keeper, copies: Vec::new() }
+    }
+
+    pub(super) fn is_empty(&self, view: &TableView) -> bool {
+        let mends_mapping =
+            self.purpose == Some(Purpose::Repair) && view.mapping.update().is_some();
+        self.batch.manifests.is_empty() && !self.reviser.has_edits() && !mends_mapping
+    }
+}
+
+/// One attempt, on one version of the table.
+pub(super) struct Attempt<'a> {
+    storage: &'a Storage,
+    table: &'a LoadedTable,
+    view: &'a TableView,
+    sequence: i64,
+    next_row_id: u64,
+    pub(super) requirements: Vec<TableRequirement>,
+    pub(super) updates: Vec<TableUpdate>,
+    /// The manifest lists that it has stored.
+    pub(super) lists: Vec<Location>,
+}
+
+impl<'a> Attempt<'a> {
+    pub(super) fn new(storage: &'a Storage, table: &'a LoadedTable, view: &'a TableView) -> Self {
+        let metadata = &table.metadata;
+        let requirements = vec![
+            TableRequirement::UuidMatch { uuid: metadata.uuid() },
+            TableRequirement::CurrentSchemaIdMatch {
+                current_schema_id: metadata.current_schema_id(),
+            },
+        ];
+        let (sequence, next_row_id) = (metadata.next_sequence_number(), metadata.next_row_id());
+        Self {
+            storage,
+            table,
+            view,
+            sequence,
+            next_row_id,
+            requirements,
+            updates: Vec::new(),
+            lists: Vec::new(),
+        }
+    }
+
+    pub(super) async fn stage(
+        &mut self,
+        change: &mut Change,
+        lists: &mut ManifestLists,
+        options: &AppendOptions,
+    ) -> Result<(), TableError> {
+        let Change { batch, purpose, reviser, keeper, copies } = change;
+        let (table, id) = (self.table, batch.target.snapshot_id);
+        let mut copier = Copier { storage: self.storage, view: self.view, written: copies };
+        let parent = history::head(table, &options.branch)?;
+        let head = lists.of(&table.metadata, parent).await?;
+        let (kept, tally) = reviser.apply(&mut copier, &table.metadata, &head).await?;
+        let summary = summary(batch, *purpose, &tally, parent, &kept, options);
+        let added = batch.manifests.iter().map(|manifest| manifest.list_entry(&batch.target));
+        let next = NextSnapshot { id, parent, manifests: added.chain(kept).collect(), summary };
+        let list = self
+            .advance(&options.branch, SnapshotRetention::branch(None, None, None), next)
+            .await?;
+
+        let branch = history::keep_branch(&options.branch);
+        let has_branch = table.refs.contains_key(&branch);
+        let added =
+            if options.keep_source_files { self.added_by_bergflow(id, &list)? } else { Vec::new() };
+        if !added.is_empty()
+            || !reviser.held.is_empty()
+            || has_branch && !reviser.dropped.is_empty()
+        {
+            let parent = if has_branch { history::head(table, &branch)? } else { None };
+            let on_branch = lists.of(&table.metadata, parent).await?;
+            let manifests = keeper.manifests(&mut copier, reviser, &on_branch, added).await?;
+            let summary = keep_summary(!reviser.dropped.is_empty());
+            let next = NextSnapshot { id: keeper.snapshot_id, parent, manifests, summary };
+            // The table's own limit on the age of branches must not apply.
+            self.advance(&branch, SnapshotRetention::branch(None, None, Some(i64::MAX)), next)
+                .await?;
+        }
+        self.updates.extend(self.view.mapping.update().map(|text| TableUpdate::SetProperties {
+            updates: HashMap::from([(mapping::PROPERTY.to_owned(), text)]),
+        }));
+        Ok(())
+    }
+
+    /// The manifests of Bergflow's imports in the `list` of snapshot `id`, as it has numbered them.
+    fn added_by_bergflow(&self, id: i64, list: &[u8]) -> Result<Vec<ManifestFile>, TableError> {
+        let list = ManifestList::parse_with_version(list, self.view.version);
+        let list = list.map_err(|cause| TableError::refused(&self.table.name, cause))?;
+        let is_import = |manifest: &ManifestFile| {
+            let added_by = self.table.metadata.snapshot_by_id(manifest.added_snapshot_id);
+            manifest.content == ManifestContentType::Data
+                && !marks::manifest_has(&manifest.manifest_path, marks::REVISED)
+                && (manifest.added_snapshot_id == id
+                    || added_by.is_some_and(|it| is_by_bergflow(it)))
+        };
+        Ok(list.consume_entries().into_iter().filter(is_import).collect())
+    }
+
+    /// Moves `branch` to a new snapshot, and returns its manifest list. A new branch gets `retention`.
+    async fn advance(
+        &mut self,
+        branch: &str,
+        retention: SnapshotRetention,
+        next: NextSnapshot<'_>,
+    ) -> Result<Bytes, TableError> {
+        let NextSnapshot { id, parent, manifests, summary } = next;
+        let (table, parent) = (self.table, parent.map(Snapshot::snapshot_id));
+        let location =
+            self.view.metadata_folder()?.join(&format!("snap-{id}-{}.avro", uuid::Uuid::new_v4()));
+        let (version, sequence, first_row_id) =
+            (self.view.version, self.sequence, self.next_row_id);
+        let written =
+            write_list(ListHeader { version, id, parent, sequence, first_row_id }, manifests).await;
+        let (list, row_ids) = written.map_err(|cause| TableError::metadata(&location, cause))?;
+        self.storage.write(&location, list.clone()).await?;
+
+        let snapshot = Snapshot::builder()
+            .with_snapshot_id(id)
+            .with_parent_snapshot_id(parent)
+            .with_sequence_number(sequence)
+            // Another writer's clock may be ahead of ours.
+            .with_timestamp_ms(
+                chrono::Utc::now().timestamp_millis().max(table.metadata.last_updated_ms()),
+            )
+            .with_manifest_list(location.as_str())
+            .with_summary(summary)
+            .with_schema_id(table.metadata.current_schema_id());
+        let snapshot = match row_ids {
+            Some(count) => snapshot.with_row_range(first_row_id, count).build(),
+            None => snapshot.build(),
+        };
+        self.lists.push(location);
+        self.sequence += i64::from(version > FormatVersion::V1);
+        self.next_row_id += row_ids.unwrap_or(0);
+
+        // Every attempt requires the head that it was built on, so at most one of them can land.
+        let current = table.refs.get(branch);
+        self.requirements.push(TableRequirement::RefSnapshotIdMatch {
+            r#ref: branch.to_owned(),
+            snapshot_id: current.map(|reference| reference.snapshot_id),
+        });
+        let retention = current.map_or(retention, |reference| reference.retention.clone());
+        self.updates.extend([
+            TableUpdate::AddSnapshot { snapshot },
+            TableUpdate::SetSnapshotRef {
+                ref_name: branch.to_owned(),
+                reference: SnapshotReference::new(id, retention),
+            },
+        ]);
+        Ok(list)
+    }
+}
+
+struct NextSnapshot<'a> {
+    id: i64,
+    parent: Option<&'a Snapshot>,
+    manifests: Vec<ManifestFile>,
+    summary: Summary,
+}

@@ -1,0 +1,27 @@
+//! What Bergflow leaves in a table for its later runs. A mark whose meaning changes gets a new
+//! version.
+
+use iceberg::spec::Snapshot;
+
+/// Summary keys, whose value is [`VERSION`], of the snapshots of sync, repair and the keep branch.
+pub(crate) const SYNC: &str = "bergflow.sync";
+pub(crate) const REPAIR: &str = "bergflow.repair";
+pub(crate) const KEEP: &str = "bergflow.keep";
+pub(crate) const VERSION: &str = "1";
+
+/// The summary key of the time before which no footer of the snapshot's files was read.
+pub(crate) const READ_FROM_MS: &str = "bergflow.v1.read-from-ms";
+
+/// Starts the name of a manifest whose deleted entries are Bergflow's own removals. The mark is in
+/// the name because the manifest can outlive its snapshot's summary.
+pub(crate) const REVISED: &str = "bergflow-v1-revised-";
+/// Starts the name of a manifest that only shields dropped files from snapshot expiry.
+pub(crate) const HELD: &str = "bergflow-v1-held-";
+
+pub(crate) fn snapshot_has(snapshot: &Snapshot, key: &str) -> bool {
+    snapshot.summary().additional_properties.contains_key(key)
+}
+
+pub(crate) fn manifest_has(path: &str, mark: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with(mark))
+}

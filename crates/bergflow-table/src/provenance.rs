@@ -1,0 +1,79 @@
+//! What the name of a rewritten file tells of its source.
+
+use bergflow_storage::{Fingerprint, Location, Storage, StorageError};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+const PREFIX: &str = "bergflow-v1-";
+const HASHED_TAIL_BYTES: u64 = 64 << 10;
+
+/// The source of a data file that Bergflow wrote. It is kept in the file's name, so that manifests
+/// alone tell which sources a table has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// The source's path.
+    pub source: Fingerprint,
+    /// Its length.
+    pub size: u64,
+    /// Its rows, which its outputs share among them.
+    pub rows: u64,
+    /// Its [`tail_hash`](Self::tail_hash).
+    pub tail: u64,
+}
+
+impl Provenance {
+    /// The key under which an output's footer holds the URI of its source.
+    pub const SOURCE_KEY: &str = "bergflow.source.v1";
+
+    /// The provenance of the file at `path`, if it was written for the table with this UUID.
+    pub fn of(path: &str, table: u128) -> Option<Self> {
+        let name = path.rsplit('/').next()?.strip_prefix(PREFIX)?.strip_suffix(".parquet")?;
+        let [tag, source, size, rows, tail, _] = *name.split('-').collect::<Vec<_>>() else {
+            return None;
+        };
+        (u32::from_str_radix(tag, 16).ok()? == table as u32).then_some(Self {
+            source: Fingerprint(u128::from_str_radix(source, 16).ok()?),
+            size: size.parse().ok()?,
+            rows: rows.parse().ok()?,
+            tail: u64::from_str_radix(tail, 16).ok()?,
+        })
+    }
+
+    /// A name for one more output, in the table with this UUID.
+    pub fn new_name(&self, table: u128) -> String {
+        let Self { source: Fingerprint(source), size, rows, tail } = self;
+        let (tag, unique) = (table as u32, uuid::Uuid::new_v4().simple());
+        format!("{PREFIX}{tag:08x}-{source:032x}-{size}-{rows}-{tail:016x}-{unique}.parquet")
+    }
+
+    /// A hash of the end of a file, where its footer is.
+    pub async fn tail_hash(storage: &Storage, file: &Location) -> Result<u64, StorageError> {
+        let tail = storage.read_tail(file, None, HASHED_TAIL_BYTES).await?;
+        let digest = Sha256::digest(&tail.bytes);
+        Ok(digest.iter().take(8).fold(0, |hash, byte| (hash << 8) | u64::from(*byte)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_tells_its_source_to_its_own_table_only() {
+        let source = Fingerprint::of("s3://lake/a.parquet");
+        let provenance = Provenance { source, size: 10, rows: 3, tail: u64::MAX };
+        let path = format!("s3://warehouse/t/data/{}", provenance.new_name(7));
+        assert_eq!(Provenance::of(&path, 7), Some(provenance));
+        assert_eq!(Provenance::of(&path, 8), None);
+        assert_eq!(Provenance::of("s3://lake/bergflow-v1-7.parquet", 7), None);
+    }
+
+    #[test]
+    fn stored_names_keep_their_meaning() {
+        let provenance = Provenance::of("/t/bergflow-v1-00000007-ff-10-3-0a-x.parquet", 7);
+        assert_eq!(
+            provenance,
+            Some(Provenance { source: Fingerprint(255), size: 10, rows: 3, tail: 10 })
+        );
+    }
+}
