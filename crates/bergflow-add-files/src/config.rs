@@ -100,6 +100,16 @@ pub struct AddFilesConfig {
     #[schemars(extend("default" = "WARN"))]
     pub reader_hazard_handling: Option<ReaderHazardHandling>,
 
+    /// Rewrite a Parquet file that spans partitions or that some engine reads wrongly, into the
+    /// table's data folder. All other files are still registered as they are.
+    #[serde(default)]
+    pub rewrite_when_needed: bool,
+
+    /// Also put the added manifests on the branch `bergflow-sources`, so that snapshot expiry never
+    /// deletes the source files, and reruns remember them after compaction and expiry.
+    #[serde(default)]
+    pub keep_source_files: bool,
+
     /// Report what a run would do, and write nothing.
     #[serde(default)]
     pub dry_run: bool,

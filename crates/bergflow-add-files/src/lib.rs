@@ -18,6 +18,7 @@
 
 mod config;
 mod settings;
+mod stages;
 mod wiring;
 
 pub use bergflow_commit::{SnapshotRow, TableState};
@@ -27,4 +28,5 @@ pub use bergflow_schema::{
 };
 pub use bergflow_table::{Rejection, RejectionKind, counters};
 pub use config::{AddFilesConfig, ErrorHandling};
+pub use stages::Stages;
 pub use wiring::{AddFiles, Added};

@@ -12,6 +12,7 @@ use bergflow_storage::{Location, Storage};
 use bergflow_table::catalog::{Catalog, TableName};
 use bergflow_table::commit::is_reserved_summary_key;
 use bergflow_table::grammar::GrammarError;
+use bergflow_table::history::KEEP_BRANCH;
 use iceberg::spec::FormatVersion;
 
 use crate::AddFilesConfig;
@@ -156,6 +157,7 @@ impl AddFilesConfig {
         rules.incompatible = self.incompatible_schema_handling.unwrap_or(rules.incompatible);
         rules.unverifiable = self.unverifiable_file_handling.unwrap_or(rules.unverifiable);
         rules.hazards = self.reader_hazard_handling.unwrap_or(rules.hazards);
+        rules.rewrites = self.rewrite_when_needed;
         rules.dry_run = self.dry_run;
         rules.isolate_tables = self.path_pattern.is_some();
         let new = &mut rules.new_table;
@@ -189,6 +191,12 @@ impl AddFilesConfig {
         if options.branch.trim().is_empty() {
             return refuse("branch is blank; name one, or leave it out for main");
         }
+        if options.branch.starts_with(KEEP_BRANCH) {
+            return refuse(format!(
+                "branch: names that start with `{KEEP_BRANCH}` are kept for keep_source_files; choose another"
+            ));
+        }
+        options.keep_source_files = self.keep_source_files;
         options.readd_removed_files = self.readd_removed_files;
         options.snapshot_properties.clone_from(&self.snapshot_properties);
         Ok(options)

@@ -4,6 +4,7 @@
 //! the end of a file, and the other functions take a [`RandomAccess`].
 
 mod avro;
+mod batches;
 mod error;
 mod facts;
 mod orc;
@@ -15,6 +16,7 @@ mod source;
 mod stats;
 
 pub use avro::decompress_avro_block;
+pub use batches::{footer_property, scan_batches};
 pub use error::{FormatError, MAX_METADATA_BYTES};
 pub use facts::FileFacts;
 pub use reader::{FactsReader, Step, has_data_suffix, read_facts};

@@ -9,6 +9,8 @@ use crate::FormatError;
 /// The deepest nesting of columns that is read.
 pub const MAX_NESTING: usize = 100;
 
+pub(crate) const UNSIGNED_LONG: &str = "an unsigned 64-bit integer";
+
 /// The formats that an Iceberg data file can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -156,6 +158,23 @@ impl FileSchema {
         let bytes = bincode::serialize(&(format, &columns))
             .map_err(|cause| FormatError::corrupt(format, cause))?;
         Ok(Self { key: SchemaKey(xxhash_rust::xxh3::xxh3_128(&bytes)), format, columns })
+    }
+
+    /// The same schema with its unsigned 64-bit columns described as `kind`. It keeps its key, since
+    /// it still stands for the same stored columns, so use it for all files of a run or for none.
+    #[must_use]
+    pub fn with_unsigned_longs_as(&self, kind: Primitive) -> Self {
+        fn retype(columns: &mut [Column], kind: Primitive) {
+            for column in columns {
+                if matches!(&column.kind, ColumnKind::Unsupported(what) if what == UNSIGNED_LONG) {
+                    column.kind = ColumnKind::Primitive(kind);
+                }
+                retype(&mut column.children, kind);
+            }
+        }
+        let mut schema = self.clone();
+        retype(&mut schema.columns, kind);
+        schema
     }
 
     /// Equal for equal schemas.

@@ -6,18 +6,20 @@ use std::sync::Arc;
 use bergflow_core::{Error, Flow, Transform};
 use bergflow_storage::Storage;
 use bergflow_table::binding::PerSchema;
-use bergflow_table::records::{Checked, Entry, Partition, same_but_for_case};
+use bergflow_table::records::{Checked, Entry, Partition, Unfit, same_but_for_case};
 use bergflow_table::{Fault, Rejection, counters};
 use foldhash::HashMap;
 
 use crate::layout::{self, Field};
 use crate::prove::{self, SCANS_IN_FLIGHT, Scanner, Unproven};
+use crate::unfit;
 
 /// Gives each file its partition under the table's current spec.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct AssignPartitions {
     storage: Storage,
+    rewrites: bool,
 }
 
 /// The outputs of [`AssignPartitions`].
@@ -25,6 +27,8 @@ pub struct AssignPartitions {
 pub struct Assigned<'s> {
     /// The files that are ready for a manifest.
     pub entries: Flow<'s, Entry>,
+    /// Those that have to be rewritten first, if [`AssignPartitions::rewrites`] allows it.
+    pub unfit: Flow<'s, Unfit>,
     /// Those that fit no partition.
     pub errors: Flow<'s, Rejection>,
 }
@@ -32,7 +36,13 @@ pub struct Assigned<'s> {
 impl AssignPartitions {
     /// Reads the columns that footers cannot speak for through `storage`.
     pub fn new(storage: &Storage) -> Self {
-        Self { storage: storage.clone() }
+        Self { storage: storage.clone(), rewrites: false }
+    }
+
+    /// Sends the Parquet files that span partitions or hold a reader hazard to [`Assigned::unfit`].
+    pub fn rewrites(mut self, rewrites: bool) -> Self {
+        self.rewrites = rewrites;
+        self
     }
 }
 
@@ -41,23 +51,34 @@ impl<'s> Transform<'s, Checked> for AssignPartitions {
 
     fn expand(self, input: Flow<'s, Checked>) -> Result<Assigned<'s>, Error> {
         let context = input.graph().context().clone();
+        let rewrites = self.rewrites;
         let scanner =
             Scanner { storage: self.storage, scans: context.counter(counters::COLUMN_SCANS) };
         let mut operator = input.graph().operator("assign partitions");
         let mut input = operator.weighed_input(input, |checked| checked.file.byte_len());
         let (entries, entry_flow) = operator.output();
+        let (to_rewrite, unfit_flow) = operator.output();
         let (errors, error_flow) = operator.output();
         operator.build(async move |mut epochs| {
             let scanner = &scanner;
+            let rescue = &|checked: Checked, fields: &[Option<Field>]| match unfit::rules(&checked.file, fields) {
+                Ok(rules) => to_rewrite.give(Unfit { checked, rules }),
+                Err(fault) => errors.give(checked.file.reject(fault)),
+            };
             while epochs.next().await.is_some() {
                 let (mut layouts, tally) = (PerSchema::default(), RefCell::new(Tally::default()));
                 let finish = &|checked: Checked, fields: &[_], found: Result<Partition, Fault>| match found {
                     Ok(partition) => entries.give(tally.borrow_mut().entry(checked, fields, partition)),
+                    Err(fault) if rewrites && unfit::splitting_mends(&checked.file, &fault) => rescue(checked, fields),
                     Err(fault) => errors.give(checked.file.reject(fault)),
                 };
                 let start = |mut checked: Checked| {
                     let (target, schema) = (&checked.file.target, &checked.file.facts.schema);
                     let fields = layouts.get(target, schema, || layout::of_spec(&target.view, schema, &checked.binding));
+                    if rewrites && !checked.binding.hazards.is_empty() && unfit::is_rewritable(&checked.file) {
+                        rescue(checked, fields);
+                        return Ok(None);
+                    }
                     let found = match prove::partition(&checked.file, fields) {
                         Ok(partition) => Ok(partition),
                         Err(Unproven::Rejected(fault)) => Err(fault),
@@ -84,7 +105,7 @@ impl<'s> Transform<'s, Checked> for AssignPartitions {
             }
             Ok(())
         });
-        Ok(Assigned { entries: entry_flow, errors: error_flow })
+        Ok(Assigned { entries: entry_flow, unfit: unfit_flow, errors: error_flow })
     }
 }
 

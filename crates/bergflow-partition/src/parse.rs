@@ -10,9 +10,9 @@ use bergflow_table::records::{Candidate, Folders};
 use bergflow_table::{Fault, Rejection, RejectionKind, counters};
 use iceberg::spec::Transform as Function;
 
-use crate::folders;
 use crate::layout::{self, Field};
 use crate::prove::{self, SCANS_IN_FLIGHT, Scanner, Unproven, missing_folder};
+use crate::{folders, unfit};
 
 /// Parses each file's `key=value` folders, and rejects the files that fit no partition.
 #[derive(Clone, Debug)]
@@ -22,6 +22,7 @@ pub struct ParseFolders {
     prefix: Option<Location>,
     discover: bool,
     new_table_fields: Vec<Term>,
+    rewrites: bool,
 }
 
 /// The outputs of [`ParseFolders`].
@@ -41,6 +42,7 @@ impl ParseFolders {
             prefix: None,
             discover: false,
             new_table_fields: Vec::new(),
+            rewrites: false,
         }
     }
 
@@ -61,6 +63,12 @@ impl ParseFolders {
         self.new_table_fields = fields;
         self
     }
+
+    /// Passes the Parquet files that span partitions, to be rewritten further on.
+    pub fn rewrites(mut self, rewrites: bool) -> Self {
+        self.rewrites = rewrites;
+        self
+    }
 }
 
 impl<'s> Transform<'s, Candidate> for ParseFolders {
@@ -77,6 +85,9 @@ impl<'s> Transform<'s, Candidate> for ParseFolders {
             let scanner = &scanner;
             let finish = &|file: Candidate, verdict: Result<(), Fault>| match verdict {
                 Ok(()) => files.give(file),
+                Err(fault) if self.rewrites && unfit::splitting_mends(&file, &fault) => {
+                    files.give(file)
+                }
                 Err(fault) => errors.give(file.reject(fault)),
             };
             while epochs.next().await.is_some() {
@@ -152,12 +163,15 @@ impl<'a> Parser<'a> {
                 return Err(missing_folder(&term.field_name()));
             }
         }
-        let terms = &self.terms;
-        Ok(self.layouts.get(&file.target, schema, || match Binding::new(schema, view) {
-            // The schema check has the better message.
-            binding if binding.fault.is_some() => Vec::new(),
-            binding if is_new => layout::of_terms(terms, schema, &binding),
-            binding => layout::of_spec(view, schema, &binding),
+        let (terms, rewrites) = (&self.terms, self.settings.rewrites);
+        Ok(self.layouts.get(&file.target, schema, || {
+            let fields = match Binding::new(schema, view) {
+                // The schema check has the better message.
+                binding if binding.fault.is_some() => Vec::new(),
+                binding if is_new => layout::of_terms(terms, schema, &binding),
+                binding => layout::of_spec(view, schema, &binding),
+            };
+            if rewrites { unfit::without_unsigned(fields, schema) } else { fields }
         }))
     }
 

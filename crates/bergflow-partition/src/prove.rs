@@ -46,7 +46,7 @@ pub(crate) fn partition<'f>(
     fields.iter().map(value_of).collect()
 }
 
-fn value<'f>(
+pub(crate) fn value<'f>(
     file: &Candidate,
     field: &'f Field,
     fields: &'f [Option<Field>],
@@ -108,7 +108,10 @@ fn value<'f>(
 type Claim<'a> = (&'a Folder, Option<Value>);
 
 /// What the field's folder says, if it has one.
-fn claim<'a>(file: &'a Candidate, field: &Field) -> Result<Option<Claim<'a>>, Unproven<'static>> {
+pub(crate) fn claim<'a>(
+    file: &'a Candidate,
+    field: &Field,
+) -> Result<Option<Claim<'a>>, Unproven<'static>> {
     let Some(folders) = &file.folders else { return Ok(None) };
     let by_name = folders.get(&field.name);
     let Some(folder) = by_name.or_else(|| folders.get(&field.source)) else {
@@ -142,7 +145,7 @@ fn show_folder(folder: &Folder) -> String {
     )
 }
 
-fn show_values(field: &Field, values: &[Option<Value>]) -> String {
+pub(crate) fn show_values(field: &Field, values: &[Option<Value>]) -> String {
     let kind = field.result_kind();
     let show = |value: &Option<Value>| {
         value
@@ -172,7 +175,7 @@ fn held<'f>(
     Err(Unproven::Rejected(out_of_range(field)))
 }
 
-fn from_statistics(
+pub(crate) fn from_statistics(
     file: &Candidate,
     field: &Field,
     column: &SourceColumn,
@@ -199,7 +202,7 @@ fn from_statistics(
 }
 
 /// `None` if the value is beyond what the table's type or the transform can express.
-fn transformed(
+pub(crate) fn transformed(
     value: Scalar<'_>,
     transform: Transform,
     kind: &PrimitiveType,
@@ -258,7 +261,7 @@ impl Scanner {
         }
     }
 
-    async fn scan(
+    pub(crate) async fn scan(
         &self,
         file: &Candidate,
         field: &Field,

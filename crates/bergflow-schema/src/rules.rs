@@ -135,6 +135,8 @@ pub struct SchemaRules {
     pub unverifiable: UnverifiableFileHandling,
     /// What a reader hazard does.
     pub hazards: ReaderHazardHandling,
+    /// Whether Parquet files with a hazard are rewritten further on, and so pass.
+    pub rewrites: bool,
     /// Plan and report, but commit nothing.
     pub dry_run: bool,
     /// Whether a refused table turns its files into error rows, rather than failing the run.
@@ -167,6 +169,7 @@ impl Default for SchemaRules {
             incompatible: IncompatibleSchemaHandling::FailPipeline,
             unverifiable: UnverifiableFileHandling::Reject,
             hazards: ReaderHazardHandling::Warn,
+            rewrites: false,
             dry_run: false,
             isolate_tables: false,
             new_table: NewTableRules {

@@ -180,7 +180,7 @@ fn primitive(field: &Type) -> Result<Primitive, String> {
         (_, Old::TIMESTAMP_MILLIS) => instant(TimeUnit::Millis),
         (_, Old::TIMESTAMP_MICROS) => instant(TimeUnit::Micros),
         (_, Old::UINT_32) => Primitive::UnsignedInt,
-        (_, Old::UINT_64) => return Err("an unsigned 64-bit integer".into()),
+        (_, Old::UINT_64) => return Err(crate::schema::UNSIGNED_LONG.into()),
         (_, Old::INTERVAL) => return Err("an interval".into()),
         (_, Old::DECIMAL) => match (field.get_precision(), field.get_scale()) {
             (precision @ 1..=38, scale @ 0..) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bergflow_formats::{FileSchema, Primitive};
+use bergflow_formats::{FileFormat, FileSchema, Primitive};
 use bergflow_table::binding::{Binding, BoundColumn, BoundLeaf, Difference, ExtraId};
 use bergflow_table::records::Folders;
 use bergflow_table::{Fault, RejectionKind, TableView};
@@ -47,6 +47,7 @@ impl Checklist {
             );
             Fault::new(RejectionKind::Unverifiable, message)
         });
+        let stays_as_is = !rules.rewrites || file.format() != FileFormat::Parquet;
         let unaddable = || unnumbered(&binding).filter(|_| evolves);
         let mut list = Self {
             early_fault: unverifiable.or_else(|| binding.fault.clone()).or_else(unaddable),
@@ -54,7 +55,7 @@ impl Checklist {
             unsigned: binding
                 .leaves
                 .iter()
-                .filter(|it| it.file_type == Primitive::UnsignedInt)
+                .filter(|it| stays_as_is && it.file_type == Primitive::UnsignedInt)
                 .cloned()
                 .collect(),
             binding: Arc::clone(&binding),
@@ -100,7 +101,7 @@ impl Checklist {
             .fault
             .take()
             .or_else(|| (!problems.is_empty()).then(|| incompatible(problems.join("; "))));
-        for hazard in &binding.hazards {
+        for hazard in binding.hazards.iter().filter(|_| stays_as_is) {
             if rules.hazards == ReaderHazardHandling::Reject {
                 let message =
                     format!("{hazard}; rewrite the file, or set reader_hazard_handling to WARN");

@@ -1,0 +1,99 @@
+//! From a new file to its snapshot: the part of the graph that importing and syncing share.
+
+use bergflow_commit::CommitFiles;
+use bergflow_core::{Boundedness, Error, Flow};
+use bergflow_partition::{AssignPartitions, ParseFolders};
+use bergflow_rewrite::{AdmitUnsignedLongs, RewriteFiles};
+use bergflow_schema::CheckSchemas;
+use bergflow_source::{NewFile, ReadFooters};
+use bergflow_table::catalog::Catalog;
+use bergflow_table::commit::Revision;
+use bergflow_table::{Rejection, RejectionKind, counters};
+
+use crate::settings::Settings;
+use crate::{AddFilesConfig, Added};
+
+/// The stages of [`AddFiles`](crate::AddFiles) after it has found out which files are new, for a
+/// transform that decides that for itself.
+pub struct Stages {
+    pub(crate) settings: Settings,
+    discover_partitions: bool,
+}
+
+impl Stages {
+    /// Checks `config` for such input.
+    pub fn new(config: &AddFilesConfig, input: Boundedness) -> Result<Self, Error> {
+        Ok(Self {
+            settings: config.settings(input)?,
+            discover_partitions: config.discover_partitions,
+        })
+    }
+
+    /// Reads, checks, partitions and commits `files`, in the same snapshot as any `revisions`.
+    /// `earlier_errors` are counted and passed on with its own.
+    pub fn register<'s>(
+        &self,
+        catalog: &Catalog,
+        files: Flow<'s, NewFile>,
+        earlier_errors: Flow<'s, Rejection>,
+        revisions: Option<Flow<'s, Revision>>,
+    ) -> Result<Added<'s>, Error> {
+        let (storage, rules) = (catalog.storage(), &self.settings.rules);
+        let read = files.apply(ReadFooters::new(storage))?;
+        let unread = earlier_errors.merge(read.errors);
+        let files = if rules.rewrites { read.files.apply(AdmitUnsignedLongs)? } else { read.files };
+        let parse_folders = ParseFolders::new(storage)
+            .location_prefix(self.settings.prefix.clone())
+            .discover(self.discover_partitions)
+            .new_table_fields(rules.new_table.partition_fields.clone())
+            .rewrites(rules.rewrites);
+        let parsed = files.apply(parse_folders)?;
+        let check = CheckSchemas::new(catalog, rules.clone()).earlier_errors(unread.clone());
+        let checked = parsed.files.apply(check)?;
+        let assigned =
+            checked.files.apply(AssignPartitions::new(storage).rewrites(rules.rewrites))?;
+
+        let mut errors = unread.merge(parsed.errors).merge(checked.errors).merge(assigned.errors);
+        let mut entries = assigned.entries;
+        if rules.dry_run {
+            let to_add = entries.graph().context().counter(counters::DRY_RUN_FILES_TO_ADD);
+            entries = entries.filter(move |_| {
+                to_add.add(1);
+                false
+            });
+        }
+        if rules.rewrites {
+            let rewritten =
+                assigned.unfit.apply(RewriteFiles::new(storage).dry_run(rules.dry_run))?;
+            entries = entries.merge(rewritten.entries);
+            errors = errors.merge(rewritten.errors);
+        }
+        let sink = CommitFiles::new(catalog).options(self.settings.append.clone());
+        let sink = sink.manifest_file_size(self.settings.manifest_file_size);
+        let commits = match revisions {
+            Some(revisions) => sink.revise(revisions, Some(entries)),
+            None => entries.apply(sink)?,
+        };
+        Ok(Added {
+            snapshots: commits.snapshots,
+            errors: counted(errors),
+            dry_run_report: checked.dry_run_report,
+            schema_changes: checked.changes,
+            tables: commits.tables,
+        })
+    }
+}
+
+fn counted(errors: Flow<'_, Rejection>) -> Flow<'_, Rejection> {
+    let names = [counters::FILES_FAILED, counters::ERROR_FILES, counters::FILES_HELD_BACK];
+    let [failed, faulty, held_back] = names.map(|name| errors.graph().context().counter(name));
+    errors.map(move |row| {
+        failed.add(1);
+        match row.kind {
+            RejectionKind::PathMismatch => {}
+            RejectionKind::TableRefused => held_back.add(1),
+            _ => faulty.add(1),
+        }
+        row
+    })
+}

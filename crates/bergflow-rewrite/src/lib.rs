@@ -1,0 +1,112 @@
+//! The rewrite operator of Bergflow.
+//!
+//! A Parquet file that spans partitions, or that some engine would read wrongly, is copied into
+//! conforming files under its table's data folder. Either all of its rows arrive with their values
+//! intact, or it is an error row and nothing of it stays behind.
+
+mod conform;
+mod job;
+mod leaf;
+mod output;
+mod split;
+
+use std::sync::Arc;
+
+use bergflow_core::{Error, Flow, Transform};
+use bergflow_formats::Primitive;
+use bergflow_storage::Storage;
+use bergflow_table::binding::PerSchema;
+use bergflow_table::records::{Candidate, Entry, Unfit};
+use bergflow_table::{ReadFault, Rejection, counters};
+
+/// Each takes a thread, and memory for the rows that it has yet to write.
+const FILES_IN_FLIGHT: usize = 4;
+
+/// Lets files with unsigned 64-bit columns through the schema check, as the long columns that
+/// [`RewriteFiles`] will make of them. Without that operator downstream, such files are unsound.
+#[derive(Clone, Copy, Debug)]
+pub struct AdmitUnsignedLongs;
+
+impl<'s> Transform<'s, Candidate> for AdmitUnsignedLongs {
+    type Output = Flow<'s, Candidate>;
+
+    fn expand(self, input: Flow<'s, Candidate>) -> Result<Self::Output, Error> {
+        let mut schemas = PerSchema::default();
+        Ok(input.map(move |mut file| {
+            let schema = &file.facts.schema;
+            let admitted = schemas.get(&file.target, schema, || {
+                schema.with_unsigned_longs_as(Primitive::UnsignedInt)
+            });
+            file.facts.schema = Arc::clone(admitted);
+            file
+        }))
+    }
+}
+
+/// Rewrites each file in its table's types, split by partition.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RewriteFiles {
+    storage: Storage,
+    dry_run: bool,
+}
+
+/// The outputs of [`RewriteFiles`].
+#[non_exhaustive]
+pub struct Rewritten<'s> {
+    /// The files that were written, ready for a manifest.
+    pub entries: Flow<'s, Entry>,
+    /// The sources that cannot be read, or whose values would not survive.
+    pub errors: Flow<'s, Rejection>,
+}
+
+impl RewriteFiles {
+    /// Reads and writes through `storage`.
+    pub fn new(storage: &Storage) -> Self {
+        Self { storage: storage.clone(), dry_run: false }
+    }
+
+    /// Converts every row to find the error rows, but writes nothing and emits no entry.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+}
+
+impl<'s> Transform<'s, Unfit> for RewriteFiles {
+    type Output = Rewritten<'s>;
+
+    fn expand(self, input: Flow<'s, Unfit>) -> Result<Rewritten<'s>, Error> {
+        let context = input.graph().context().clone();
+        let mut operator = input.graph().operator("rewrite files");
+        let mut input = operator.weighed_input(input, |unfit| unfit.checked.file.byte_len());
+        let (entries, entry_flow) = operator.output();
+        let (errors, error_flow) = operator.output();
+        operator.build(async move |mut epochs| {
+            let (step, context, entries, errors) = (&self, &context, &entries, &errors);
+            while epochs.next().await.is_some() {
+                let start = |unfit: Unfit| {
+                    Ok(Some(async move {
+                        match job::rewrite(&step.storage, &unfit, step.dry_run).await {
+                            Ok(written) => {
+                                entries.give_all(written);
+                                context.counter(counters::FILES_REWRITTEN).add(1);
+                                if step.dry_run {
+                                    context.counter(counters::DRY_RUN_FILES_TO_ADD).add(1);
+                                }
+                            }
+                            Err(ReadFault::File(fault)) => {
+                                errors.give(unfit.checked.file.reject(fault))
+                            }
+                            Err(ReadFault::Run(cause)) => return Err(Error::failed(cause)),
+                        }
+                        Ok(())
+                    }))
+                };
+                input.for_each_concurrent(&epochs, FILES_IN_FLIGHT, start).await?;
+            }
+            Ok(())
+        });
+        Ok(Rewritten { entries: entry_flow, errors: error_flow })
+    }
+}
