@@ -17,7 +17,8 @@
 //!
 //! The [`yaml`] module runs pipelines that are written in Beam YAML, and [`rows`] shows how to
 //! give them a transform of your own. The operators that make up [`AddFiles`] can be used one by
-//! one, from [`source`], [`partition`], [`schema`] and [`commit`].
+//! one, from [`source`], [`partition`], [`schema`], [`rewrite`] and [`commit`]. [`Verify`] and
+//! [`SyncFiles`] look after a table once files are in it.
 
 mod convert;
 mod line_sink;
@@ -33,7 +34,9 @@ pub use bergflow_add_files::*;
 pub use bergflow_commit as commit;
 pub use bergflow_core::*;
 pub use bergflow_formats as formats;
+pub use bergflow_maintain::*;
 pub use bergflow_partition as partition;
+pub use bergflow_rewrite as rewrite;
 pub use bergflow_schema as schema;
 pub use bergflow_source as source;
 pub use bergflow_source::{InputFile, MatchFiles, WatchFiles};

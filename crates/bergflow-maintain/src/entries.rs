@@ -1,0 +1,84 @@
+//! Reading whole manifest entries, on all workers.
+
+use std::sync::Arc;
+
+use bergflow_core::timely::ExchangeData;
+use bergflow_core::{Error, Flow};
+use bergflow_table::catalog::{Catalog, TableName};
+use bergflow_table::commit::{Action, Edit};
+use bergflow_table::counters;
+use bergflow_table::manifest::{FileEntry, ManifestEntries, ManifestRef};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+const MANIFESTS_IN_FLIGHT: usize = 4;
+const ENTRIES_PER_TURN: usize = 512;
+
+/// Where an entry is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub(crate) manifest: Arc<ManifestRef>,
+    pub(crate) position: u32,
+}
+
+impl Place {
+    pub(crate) fn edit(&self, action: Action) -> Edit {
+        Edit { manifest: self.manifest.location.clone(), position: self.position, action }
+    }
+}
+
+pub(crate) struct ReadEntries {
+    pub(crate) catalog: Catalog,
+    pub(crate) table: TableName,
+    pub(crate) with_metrics: bool,
+}
+
+impl ReadEntries {
+    /// Deals out the manifests, and sends on what `keep` makes of each entry. Each manifest comes
+    /// with whatever `keep` needs to know about it.
+    pub(crate) fn apply<'s, C: ExchangeData, T: 'static>(
+        self,
+        manifests: Flow<'s, (ManifestRef, C)>,
+        keep: impl Fn(&C, Place, FileEntry) -> Option<T> + 'static,
+    ) -> Flow<'s, T> {
+        let read = manifests.graph().context().counter(counters::MANIFESTS_READ);
+        let mut operator = manifests.graph().operator("read entries");
+        let mut manifests = operator.input(manifests.spread());
+        let (kept, flow) = operator.output();
+        operator.build(async move |mut epochs| {
+            let storage = self.catalog.storage();
+            while epochs.next().await.is_some() {
+                self.catalog.authorize(&self.table).await.map_err(Error::failed)?;
+                let reads = stream::iter(manifests.all().await).map(
+                    |(manifest, context): (ManifestRef, C)| async move {
+                        let bytes = storage.read(&manifest.location).await;
+                        bytes
+                            .map(|bytes| (Arc::new(manifest), context, bytes))
+                            .map_err(Error::failed)
+                    },
+                );
+                let mut reads = reads.buffered(MANIFESTS_IN_FLIGHT);
+                while let Some((manifest, context, bytes)) = reads.try_next().await? {
+                    let entries = ManifestEntries::new(&manifest, &bytes).map_err(Error::failed)?;
+                    let entries =
+                        if self.with_metrics { entries } else { entries.without_metrics() };
+                    for (count, entry) in (1..).zip(entries) {
+                        let entry = entry.map_err(Error::failed)?;
+                        let place =
+                            Place { manifest: Arc::clone(&manifest), position: entry.position };
+                        if let Some(record) = keep(&context, place, entry) {
+                            kept.give(record);
+                        }
+                        if count % ENTRIES_PER_TURN == 0 {
+                            epochs.room().await;
+                        }
+                    }
+                    read.add(1);
+                    epochs.room().await;
+                }
+            }
+            Ok(())
+        });
+        flow
+    }
+}

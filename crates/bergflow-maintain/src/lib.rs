@@ -1,0 +1,29 @@
+//! Looking after a table once files are in it.
+//!
+//! [`Verify`] checks any Iceberg table against its files, and can mend it. [`SyncFiles`] makes a
+//! table follow a folder. Each is a batch that commits at most one snapshot. If another writer
+//! changes the same entries first, it fails with
+//! [`ErrorKind::Outdated`](bergflow_core::ErrorKind::Outdated), and can be run again.
+//!
+//! ```no_run
+//! use bergflow_add_files::AddFilesConfig;
+//! use bergflow_core::{Error, Pipeline};
+//! use bergflow_maintain::Verify;
+//! use bergflow_table::catalog::TableName;
+//!
+//! let catalog = AddFilesConfig::new("db.events").open_catalog()?;
+//! let table = TableName::parse("db.events").map_err(Error::config)?;
+//! Pipeline::new().run(|graph| {
+//!     let verified = graph.source(Verify::new(&catalog, &table))?;
+//!     verified.findings.for_each(|found| Ok(eprintln!("{}: {}", found.file, found.error)));
+//!     Ok(())
+//! })?;
+//! # Ok::<(), Error>(())
+//! ```
+
+mod entries;
+mod sync;
+mod verify;
+
+pub use sync::{ChangeKind, FileChange, SyncFiles, Synced};
+pub use verify::{Finding, FindingKind, Verified, Verify};
