@@ -11,6 +11,7 @@ use signal_hook::iterator::Signals;
 
 use crate::{lines, metrics, terminal};
 
+const MAX_RUNS: usize = 5;
 const SECRET: &str = "BERGFLOW_CLUSTER_SECRET";
 
 #[derive(Args)]
@@ -55,9 +56,31 @@ impl Workers {
         self.process.unwrap_or(0) == 0
     }
 
+    fn local_pipeline(&self) -> Pipeline {
+        self.workers.into_iter().fold(Pipeline::new(), Pipeline::workers)
+    }
+
+    /// Calls `run` with a pipeline of this process alone, and again if another writer got in its way.
+    pub fn until_current<T>(
+        &self,
+        mut run: impl FnMut(Pipeline) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if self.hosts.is_some() {
+            return Err(Error::config("this command runs in one process; leave out --hosts"));
+        }
+        let mut result = run(self.pipeline(String::new())?);
+        for _ in 1..MAX_RUNS {
+            if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Outdated) {
+                tracing::warn!("another writer changed the same entries first; starting over");
+                result = run(self.local_pipeline());
+            }
+        }
+        result
+    }
+
     /// The pipeline that the flags ask for. `job` must be the same in all processes.
     pub fn pipeline(&self, job: String) -> Result<Pipeline, Error> {
-        let mut pipeline = self.workers.into_iter().fold(Pipeline::new(), Pipeline::workers);
+        let mut pipeline = self.local_pipeline();
         if let (Some(hosts), Some(process)) = (&self.hosts, self.process) {
             let listed =
                 lines::read("--hosts", hosts)?.into_iter().filter(|line| !line.starts_with('#'));
@@ -91,7 +114,7 @@ impl Workers {
                 (_, false) => {
                     format!("\nThese changes were committed, and stay:\n  {}", commits.join("\n  "))
                 }
-                (ErrorKind::Failed, true) if self.hosts.is_none() => {
+                (ErrorKind::Failed | ErrorKind::Outdated, true) if self.hosts.is_none() => {
                     "\nNothing was committed.".to_owned()
                 }
                 (ErrorKind::Failed, true) => {

@@ -1,12 +1,15 @@
 //! The `bergflow` command.
 
 mod add_files;
+mod flags;
 mod launch;
 mod lines;
 mod metrics;
 mod run;
+mod sync;
 mod terminal;
 mod transforms;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -36,6 +39,12 @@ enum Command {
     /// Register Parquet, ORC and Avro files in an Iceberg table
     #[command(after_help = format!("{}\n\n{EXIT_CODES}", add_files::EXAMPLES))]
     AddFiles(Box<add_files::Arguments>),
+    /// Make a table follow a folder: add new files, drop gone ones, and register changed ones again
+    #[command(after_help = format!("{}\n\n{EXIT_CODES}", sync::EXAMPLES))]
+    Sync(Box<sync::Arguments>),
+    /// Check any Iceberg table against its files, and optionally repair it
+    #[command(after_help = verify::AFTER_HELP)]
+    Verify(Box<verify::Arguments>),
     /// Run a pipeline written in Beam YAML
     Run(run::Arguments),
     /// List the transforms that a YAML pipeline can use, or the keys of one
@@ -45,19 +54,21 @@ enum Command {
 /// How a command ended, if not with an error.
 enum Ending {
     Complete,
-    /// Files were rejected, and only stderr has them.
-    UnhandledRejections,
+    /// Files were rejected and only stderr has them, or a table is not sound.
+    Faults,
 }
 
 fn main() -> ExitCode {
     let ending: Result<Ending, Error> = match Cli::parse().command {
         Command::AddFiles(arguments) => add_files::main(*arguments),
+        Command::Sync(arguments) => sync::main(&arguments),
+        Command::Verify(arguments) => verify::main(&arguments),
         Command::Run(arguments) => run::main(&arguments),
         Command::Transforms(arguments) => transforms::main(&arguments),
     };
     ExitCode::from(match ending {
         Ok(Ending::Complete) => 0,
-        Ok(Ending::UnhandledRejections) => 3,
+        Ok(Ending::Faults) => 3,
         Err(error) => {
             terminal::tell(format_args!("error: {error}"));
             match error.kind() {

@@ -16,6 +16,10 @@ pub fn text(report: &Report, outcome: &Outcome) -> String {
         lines.extend(summary::rejections(outcome));
         lines.push(String::new());
     }
+    let rewritten = report.counter(counters::FILES_REWRITTEN);
+    lines.extend(
+        (rewritten > 0).then(|| format!("{} would be rewritten.", count(rewritten, "file"))),
+    );
     let to_add = count(report.counter(counters::DRY_RUN_FILES_TO_ADD), "file");
     let skipped =
         summary::skipped(report).map(|skipped| format!(", and {skipped}")).unwrap_or_default();

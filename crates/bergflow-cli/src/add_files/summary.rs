@@ -13,6 +13,7 @@ pub fn json(config: &AddFilesConfig, report: &Report, outcome: &Outcome) -> Valu
         "files_added": report.counter(counters::FILES_COMMITTED),
         "files_skipped": report.counter(counters::FILES_SKIPPED),
         "files_failed": report.counter(counters::FILES_FAILED),
+        "files_rewritten": report.counter(counters::FILES_REWRITTEN),
         "records_added": report.counter(counters::RECORDS_COMMITTED),
         "snapshots": outcome.snapshots,
         "schema_changes": outcome.schema_changes,
@@ -56,6 +57,12 @@ pub fn text(
         count(report.counter(counters::RECORDS_COMMITTED), "row"),
         took.as_secs_f64()
     ));
+    for (done, counter) in
+        [("Rewrote", counters::FILES_REWRITTEN), ("Removed", counters::FILES_REMOVED)]
+    {
+        let files = report.counter(counter);
+        lines.extend((files > 0).then(|| format!("{done} {}", count(files, "file"))));
+    }
     lines.extend(skipped(report).map(|skipped| format!("Skipped {skipped}")));
     let failed = report.counter(counters::FILES_FAILED);
     if failed > 0 {

@@ -1,14 +1,44 @@
 //! One flag per config key, made from the config type's own schema.
 
-use bergflow::AddFilesConfig;
+use std::marker::PhantomData;
+
+use bergflow::{AddFilesConfig, Error};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
 use serde_json::{Map, Value};
 
+/// The config keys that a command takes.
+pub trait Keys: Send + Sync + 'static {
+    fn includes(key: &str) -> bool;
+
+    /// Help in place of the key's own description.
+    fn help(_key: &str) -> Option<&'static str> {
+        None
+    }
+}
+
 /// The config that the flags give.
-pub struct ConfigFlags {
-    pub config: AddFilesConfig,
+pub struct ConfigFlags<K> {
+    config: AddFilesConfig,
     pub sets_discovery: bool,
+    keys: PhantomData<K>,
+}
+
+impl<K> ConfigFlags<K> {
+    /// The config, with `--warehouse` as one of its catalog properties.
+    pub fn config(&self, warehouse: Option<&str>) -> Result<AddFilesConfig, Error> {
+        let mut config = self.config.clone();
+        if let Some(warehouse) = warehouse
+            && let Some(other) =
+                config.catalog_properties.insert("warehouse".into(), warehouse.into())
+            && other != warehouse
+        {
+            return Err(Error::config(
+                "--warehouse contradicts the catalog property `warehouse`; give one",
+            ));
+        }
+        Ok(config)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -21,19 +51,21 @@ enum Shape {
 }
 
 /// Each key with its schema, but for `error_handling`, which is `--errors`.
-fn keys() -> impl Iterator<Item = (String, Shape, Value)> {
+fn keys<K: Keys>() -> impl Iterator<Item = (String, Shape, Value)> {
     let properties = schemars::schema_for!(AddFilesConfig).remove("properties");
     let properties = properties.and_then(|all| all.as_object().cloned()).unwrap_or_default();
-    properties.into_iter().filter(|(key, _)| key != "error_handling").map(|(key, schema)| {
-        let shape = match schema["type"].as_str().or(schema["type"][0].as_str()) {
-            Some("boolean") => Shape::Switch,
-            Some("integer") => Shape::Number,
-            Some("array") => Shape::List,
-            Some("object") => Shape::Map,
-            _ => Shape::Text,
-        };
-        (key, shape, schema)
-    })
+    properties.into_iter().filter(|(key, _)| key != "error_handling" && K::includes(key)).map(
+        |(key, schema)| {
+            let shape = match schema["type"].as_str().or(schema["type"][0].as_str()) {
+                Some("boolean") => Shape::Switch,
+                Some("integer") => Shape::Number,
+                Some("array") => Shape::List,
+                Some("object") => Shape::Map,
+                _ => Shape::Text,
+            };
+            (key, shape, schema)
+        },
+    )
 }
 
 fn help(schema: &Value) -> String {
@@ -49,10 +81,11 @@ fn help(schema: &Value) -> String {
     }
 }
 
-impl Args for ConfigFlags {
+impl<K: Keys> Args for ConfigFlags<K> {
     fn augment_args(command: Command) -> Command {
-        command.args(keys().map(|(key, shape, schema)| {
-            let flag = Arg::new(&key).long(key.replace('_', "-")).help(help(&schema));
+        command.args(keys::<K>().map(|(key, shape, schema)| {
+            let help = K::help(&key).map_or_else(|| help(&schema), str::to_owned);
+            let flag = Arg::new(&key).long(key.replace('_', "-")).help(help);
             let flag = flag.help_heading("Config (repeat a flag for a list or map)");
             match shape {
                 Shape::Text => flag.value_name("TEXT").required(schema.get("default").is_none()),
@@ -75,11 +108,11 @@ impl Args for ConfigFlags {
     }
 }
 
-impl FromArgMatches for ConfigFlags {
+impl<K: Keys> FromArgMatches for ConfigFlags<K> {
     fn from_arg_matches(given: &ArgMatches) -> Result<Self, clap::Error> {
         let invalid = |message: String| clap::Error::raw(ErrorKind::ValueValidation, message);
         let mut config = Map::new();
-        for (key, shape, _) in keys().filter(|(key, ..)| given.contains_id(key)) {
+        for (key, shape, _) in keys::<K>().filter(|(key, ..)| given.contains_id(key)) {
             let texts = || given.get_many::<String>(&key).into_iter().flatten().cloned();
             // The text is not quoted, since it may be a secret.
             let pair = |text: String| match text.split_once('=') {
@@ -99,7 +132,11 @@ impl FromArgMatches for ConfigFlags {
         }
         let sets_discovery = config.contains_key("discover_partitions");
         let config = serde_path_to_error::deserialize(Value::Object(config));
-        Ok(Self { config: config.map_err(|cause| invalid(cause.to_string()))?, sets_discovery })
+        Ok(Self {
+            config: config.map_err(|cause| invalid(cause.to_string()))?,
+            sets_discovery,
+            keys: PhantomData,
+        })
     }
 
     fn update_from_arg_matches(&mut self, given: &ArgMatches) -> Result<(), clap::Error> {

@@ -1,0 +1,96 @@
+//! `bergflow sync`.
+
+use std::time::Instant;
+
+use bergflow::{Boundedness, ChangeKind, Collected, Error, FileChange, SyncFiles, counters};
+use clap::Args;
+use serde_json::json;
+
+use crate::add_files::{Job, progress, summary};
+use crate::flags::Keys;
+use crate::terminal::count;
+use crate::{Ending, terminal};
+
+pub const EXAMPLES: &str = "Examples:
+  bergflow sync lake/ --table db.events --dry-run
+  bergflow sync lake/ --table db.events --keep-source-files";
+
+const CHANGES_SHOWN: usize = 100;
+
+struct OneTableBatchKeys;
+
+impl Keys for OneTableBatchKeys {
+    fn includes(key: &str) -> bool {
+        !["path_pattern", "triggering_frequency_seconds"].contains(&key)
+    }
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Files, folders or globs, as paths or URLs. Only the entries under them are touched
+    #[arg(value_name = "INPUT", required = true)]
+    inputs: Vec<String>,
+
+    /// Go ahead even if more than half of the registered files under INPUT are gone
+    #[arg(long)]
+    allow_mass_removal: bool,
+
+    #[command(flatten)]
+    job: Job<OneTableBatchKeys>,
+}
+
+pub fn main(arguments: &Arguments) -> Result<Ending, Error> {
+    terminal::start_logging("warn");
+    let (started, job) = (Instant::now(), &arguments.job);
+    let config = job.config(Boundedness::Bounded)?;
+    let sync = SyncFiles::new(&arguments.inputs, config.clone());
+    let sync = job.error_file()?.into_iter().fold(sync, SyncFiles::ignore);
+    let sync = sync.allow_mass_removal(arguments.allow_mass_removal);
+
+    let (report, outcome, mut changes) = job.workers.until_current(|pipeline| {
+        let (catalog, collector, changes) =
+            (config.open_catalog()?, job.collector(&config), Collected::new());
+        let _bar = progress::Bar::start(pipeline.context().counters(), true);
+        let report = job.workers.run(pipeline, |graph| {
+            let synced = graph.source(sync.clone().catalog(&catalog))?;
+            if config.dry_run {
+                synced.changes.collect(&changes);
+            }
+            job.write_errors(&synced.added, &config, &catalog)?;
+            collector.collect(synced.added);
+            Ok(())
+        })?;
+        Ok((report, collector.finish(), changes.take()))
+    })?;
+    changes.sort();
+
+    if job.json {
+        let mut result = summary::json(&config, &report, &outcome);
+        result["files_removed"] = report.counter(counters::FILES_REMOVED).into();
+        if config.dry_run {
+            result["changes"] = json!(changes);
+        }
+        terminal::print(result)?;
+    } else {
+        if config.dry_run {
+            terminal::print(terminal::printable(&difference(&changes)))?;
+        }
+        terminal::print(job.text(&config, &report, &outcome, started.elapsed()))?;
+    }
+    Ok(job.ending(&config, &report))
+}
+
+fn difference(changes: &[FileChange]) -> String {
+    let line = |change: &FileChange| match change.change {
+        ChangeKind::Add => format!("+ {}", change.file),
+        ChangeKind::Remove => format!("- {}", change.file),
+        ChangeKind::Replace => format!("~ {}", change.file),
+    };
+    let mut lines: Vec<_> = changes.iter().take(CHANGES_SHOWN).map(line).collect();
+    let hidden = changes.len() - lines.len();
+    lines.extend((hidden > 0).then(|| format!("and {hidden} more, which --json lists")));
+    let [new, gone, changed] = [ChangeKind::Add, ChangeKind::Remove, ChangeKind::Replace]
+        .map(|kind| changes.iter().filter(|it| it.change == kind).count() as u64);
+    lines.push(format!("{}, {gone} gone, {changed} changed\n", count(new, "new file")));
+    lines.join("\n")
+}
