@@ -130,7 +130,11 @@ impl Outcome {
     }
 
     fn json(&self) -> Value {
-        let row = |it: &Finding| json!({ "file": it.file, "kind": it.kind, "error": it.error, "repaired": self.is_repaired(it) });
+        let row = |finding: &Finding| {
+            let (Finding { file, kind, error, .. }, repaired) =
+                (finding, self.is_repaired(finding));
+            json!({ "file": file, "kind": kind, "error": error, "repaired": repaired })
+        };
         let report = &self.report;
         json!({
             "files_checked": report.counter(counters::FILES_CHECKED),

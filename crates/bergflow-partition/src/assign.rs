@@ -67,15 +67,24 @@ impl<'s> Transform<'s, Checked> for AssignPartitions {
             };
             while epochs.next().await.is_some() {
                 let (mut layouts, tally) = (PerSchema::default(), RefCell::new(Tally::default()));
-                let finish = &|checked: Checked, fields: &[_], found: Result<Partition, Fault>| match found {
-                    Ok(partition) => entries.give(tally.borrow_mut().entry(checked, fields, partition)),
-                    Err(fault) if rewrites && unfit::splitting_mends(&checked.file, &fault) => rescue(checked, fields),
-                    Err(fault) => errors.give(checked.file.reject(fault)),
+                let finish = &|checked: Checked, fields: &[_], found: Result<Partition, Fault>| {
+                    let file = &checked.file;
+                    match found {
+                        Ok(partition) => {
+                            entries.give(tally.borrow_mut().entry(checked, fields, partition));
+                        }
+                        Err(fault) if rewrites && unfit::splitting_mends(file, &fault) => {
+                            rescue(checked, fields);
+                        }
+                        Err(fault) => errors.give(file.reject(fault)),
+                    }
                 };
                 let start = |mut checked: Checked| {
                     let (target, schema) = (&checked.file.target, &checked.file.facts.schema);
-                    let fields = layouts.get(target, schema, || layout::of_spec(&target.view, schema, &checked.binding));
-                    if rewrites && !checked.binding.hazards.is_empty() && unfit::is_rewritable(&checked.file) {
+                    let layout = || layout::of_spec(&target.view, schema, &checked.binding);
+                    let fields = layouts.get(target, schema, layout);
+                    let has_hazards = !checked.binding.hazards.is_empty();
+                    if rewrites && has_hazards && unfit::is_rewritable(&checked.file) {
                         rescue(checked, fields);
                         return Ok(None);
                     }

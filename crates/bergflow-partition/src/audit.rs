@@ -101,7 +101,8 @@ impl PartitionAudit {
                 }
                 _ => {
                     return Ok(Some(Misplaced::Spread(format!(
-                        "its rows are in more than one partition `{name}`: column `{source}` gives {}",
+                        "its rows are in more than one partition `{name}`: column `{source}` \
+                         gives {}",
                         show_values(field, &found)
                     ))));
                 }

@@ -152,8 +152,8 @@ impl Node {
         if let Some((file, table)) = &self.types {
             return leaf::convert(array, *file, table).map_err(|cause| {
                 let message = format!(
-                    "column `{name}` holds a value that would not survive as {table} ({cause}); correct it in the \
-                     file, or use a table whose column can hold it"
+                    "column `{name}` holds a value that would not survive as {table} ({cause}); \
+                     correct it in the file, or use a table whose column can hold it"
                 );
                 Fault::new(RejectionKind::ValueOutOfRange, message)
             });

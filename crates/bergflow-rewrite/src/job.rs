@@ -56,7 +56,8 @@ impl Job {
         taken?;
         if self.rows != expected_rows {
             let message = format!(
-                "its footer counts {expected_rows} rows, but {} were read; it is damaged or still being written",
+                "its footer counts {expected_rows} rows, but {} were read; it is damaged or \
+                 still being written",
                 self.rows
             );
             return Err(ReadFault::File(Fault::new(RejectionKind::Corrupt, message)));

@@ -41,8 +41,9 @@ pub(super) fn changed(
     table: &TableName,
 ) -> Result<Change, Rejection> {
     let Some(edits) = edits else {
-        let message = "it has changed since another engine compacted or deleted its rows, so the old ones cannot be \
-                       told apart; delete them from the table, then run again with readd_removed_files";
+        let message = "it has changed since another engine compacted or deleted its rows, so the \
+                       old ones cannot be told apart; delete them from the table, then run again \
+                       with readd_removed_files";
         return Err(Fault::new(RejectionKind::SourceChanged, message).of(file.path(), table));
     };
     Ok(Change::Replace(file, edits))

@@ -31,7 +31,8 @@ pub(super) async fn find(
             }
             Err(ReadFault::File(fault)) => {
                 let message = format!(
-                    "entries stay, since it cannot be told whether their source is gone ({}); verify names them",
+                    "entries stay, since it cannot be told whether their source is gone ({}); \
+                     verify names them",
                     fault.kind
                 );
                 context.warn(message, entries.len() as u64);

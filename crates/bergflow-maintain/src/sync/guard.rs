@@ -68,14 +68,15 @@ impl Census {
         let mut by_input = self.inputs.iter().zip(inputs);
         if let Some((_, input)) = by_input.find(|(it, _)| it.has_gone_files && !it.has_files) {
             return Some(format!(
-                "input {input} lists no file, though the table has files under it, and an empty listing never \
-                 drops anything; check the path and its mount, or drop the entries with `verify --repair --drop-missing`"
+                "input {input} lists no file, though the table has files under it, and an empty \
+                 listing never drops anything; check the path and its mount, or drop the entries \
+                 with `verify --repair --drop-missing`"
             ));
         }
         (self.gone > self.present && !allow_mass_removal).then(|| {
             format!(
-                "{} of the {} registered files under the input are gone, which is more than half; if that is \
-                 right, run again with --allow-mass-removal",
+                "{} of the {} registered files under the input are gone, which is more than \
+                 half; if that is right, run again with --allow-mass-removal",
                 self.gone,
                 self.gone + self.present
             )
@@ -91,14 +92,19 @@ pub(super) fn clear<'s>(job: &Arc<Job>, censuses: Flow<'s, Census>) -> Flow<'s, 
     let (clearances, flow) = operator.output();
     operator.build(async move |mut epochs| {
         while epochs.next().await.is_some() {
-            let Some(census) = censuses.all().await.into_iter().reduce(Census::merge) else { continue };
+            let Some(census) = censuses.all().await.into_iter().reduce(Census::merge) else {
+                continue;
+            };
             match census.refusal(&job.inputs, job.allow_mass_removal) {
                 _ if census.listing_failed && census.gone > 0 => {
-                    let message = "part of the input could not be listed, so files that are gone stay in the table; \
-                                   mend what the error rows name, and run again";
+                    let message = "part of the input could not be listed, so files that are gone \
+                                   stay in the table; mend what the error rows name, and run \
+                                   again";
                     context.warn(message, census.gone);
                 }
-                Some(reason) if job.dry_run => context.warn(format!("a real run would fail: {reason}"), 0),
+                Some(reason) if job.dry_run => {
+                    context.warn(format!("a real run would fail: {reason}"), 0)
+                }
                 Some(reason) => return Err(Error::failed(reason)),
                 None => {}
             }

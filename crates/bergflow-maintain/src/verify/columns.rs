@@ -3,21 +3,50 @@
 use std::collections::BTreeMap;
 
 use bergflow_formats::{FileFacts, Scalar};
-use bergflow_table::manifest::{ByField, Contents};
+use bergflow_table::manifest::{ByField, Contents, FileEntry};
 use bergflow_table::types::Rescale;
 use bergflow_table::{Value, parse_bound};
 use iceberg::spec::PrimitiveType;
 
-use super::FindingKind;
 use super::observe::Observations;
 use super::reading::Leaf;
+use super::{Finding, FindingKind};
 
 #[derive(Default)]
 pub(super) struct Comparison<'a> {
     /// What is false, in words.
-    pub(super) problems: BTreeMap<FindingKind, Vec<String>>,
+    problems: BTreeMap<FindingKind, Vec<String>>,
     /// The columns with a bound that only their rows can confirm.
     pub(super) doubts: Vec<&'a Leaf>,
+}
+
+impl Comparison<'_> {
+    /// What is false in the entry's size, row count, format or metrics.
+    pub(super) fn into_findings(self, entry: &FileEntry, facts: &FileFacts) -> Vec<Finding> {
+        let (claimed, mut errors) = (&entry.contents, Vec::new());
+        let totals = [
+            (FindingKind::WrongSize, "bytes", claimed.size, facts.size),
+            (FindingKind::WrongRowCount, "rows", claimed.rows, facts.rows),
+        ];
+        for (kind, unit, claim, actual) in totals {
+            if u64::try_from(claim) != Ok(actual) {
+                errors.push((kind, format!("it has {actual} {unit}, and its entry says {claim}")));
+            }
+        }
+        let format = facts.schema.format().to_string();
+        if !claimed.format.eq_ignore_ascii_case(&format) {
+            let error = format!("it is {format}, and its entry says {}", claimed.format);
+            errors.push((FindingKind::WrongFormat, error));
+        }
+        // Where the entry describes another file altogether, its metrics are no news.
+        if errors.is_empty() {
+            errors.extend(self.problems.into_iter().map(|(kind, all)| (kind, all.join("; "))));
+        }
+        errors
+            .into_iter()
+            .map(|(kind, error)| Finding::repairable(&entry.path, kind, error))
+            .collect()
+    }
 }
 
 /// Sorts an entry's metrics by field, as [`compare`] needs them.

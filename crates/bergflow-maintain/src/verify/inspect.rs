@@ -135,7 +135,8 @@ impl<'a> Inspector<'a> {
     async fn compare(&self, place: &Place, entry: &FileEntry) -> Result<Report, ReadFault> {
         let (path, mut report) = (&entry.path, Report::default());
         if is_relative(path) {
-            let error = "its path is relative, so each reader looks in another place; register it by its full URI";
+            let error = "its path is relative, so each reader looks in another place; register it \
+                         by its full URI";
             report.findings.push(Finding::lasting(path, FindingKind::InvalidPath, error));
             return Ok(report);
         }
@@ -212,38 +213,7 @@ impl<'a> Inspector<'a> {
             compared = columns::compare(claimed, &file.facts, &observations, leaves);
         }
 
-        let finding =
-            |kind: FindingKind, error: String| Finding::repairable(&entry.path, kind, error);
-        let (facts, mut findings) = (&file.facts, Vec::new());
-        let totals = [
-            (FindingKind::WrongSize, "bytes", claimed.size, facts.size),
-            (FindingKind::WrongRowCount, "rows", claimed.rows, facts.rows),
-        ];
-        for (kind, unit, claim, actual) in totals {
-            if u64::try_from(claim) != Ok(actual) {
-                findings.push(finding(
-                    kind,
-                    format!("it has {actual} {unit}, and its entry says {claim}"),
-                ));
-            }
-        }
-        let format = facts.schema.format().to_string();
-        if !claimed.format.eq_ignore_ascii_case(&format) {
-            findings.push(finding(
-                FindingKind::WrongFormat,
-                format!("it is {format}, and its entry says {}", claimed.format),
-            ));
-        }
-        // Where the entry describes another file altogether, its metrics are no news.
-        if findings.is_empty() {
-            findings.extend(
-                compared
-                    .problems
-                    .into_iter()
-                    .map(|(kind, problems)| finding(kind, problems.join("; "))),
-            );
-        }
-        Ok(findings)
+        Ok(compared.into_findings(entry, &file.facts))
     }
 
     fn misplacement(
@@ -266,7 +236,8 @@ impl<'a> Inspector<'a> {
                 format!("{problem}; compact the table, which splits the file"),
             ),
             Misplaced::Elsewhere { problem, .. } if has_shared_deletes() => {
-                let advice = "delete files of its present partition would no longer apply if it moved, so compact the table first";
+                let advice = "delete files of its present partition would no longer apply if it \
+                              moved, so compact the table first";
                 Finding::lasting(path, kind, format!("{problem}; {advice}"))
             }
             Misplaced::Elsewhere { partition: None, problem } => Finding::lasting(
