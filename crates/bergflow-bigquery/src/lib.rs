@@ -1,0 +1,1 @@
+//! Reads and writes BigQuery tables as Arrow rows.
