@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import statistics
 import subprocess
 import sys
@@ -67,10 +68,15 @@ class Stopwatch:
         return [Timing(samples[contender.name]) for contender in contenders]
 
 
-def execute(*commands: Sequence[Any], environment: Mapping[str, str] | None = None) -> Sample:
+def execute(
+    *commands: Sequence[Any],
+    environment: Mapping[str, str] | None = None,
+    stop_when: Callable[[], bool] | None = None,
+) -> Sample:
     """Run commands at once: the time until the last ends, the largest peak, the first's output.
 
     Linux starts a child's peak memory at its parent's, so this process must stay small.
+    A first command that would run for ever is sent SIGTERM once `stop_when` holds.
     """
     with ExitStack() as stack:
         output = stack.enter_context(tempfile.TemporaryFile("w+"))
@@ -84,6 +90,8 @@ def execute(*commands: Sequence[Any], environment: Mapping[str, str] | None = No
             stack.enter_context(process)
             stack.callback(process.kill)
             processes.append(process)
+        if stop_when:
+            _stop(processes[0].pid, stop_when)
         peak_kib = 0
         for process, command in zip(processes, commands, strict=True):
             _, status, usage = os.wait4(process.pid, 0)
@@ -96,3 +104,10 @@ def execute(*commands: Sequence[Any], environment: Mapping[str, str] | None = No
         seconds = time.perf_counter() - started
         output.seek(0)
         return Sample(seconds, peak_kib / 1024, output.read())
+
+
+def _stop(pid: int, when: Callable[[], bool]) -> None:
+    # Popen's own methods would reap a process that has ended, and lose its peak memory.
+    while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) and not when():
+        time.sleep(0.1)
+    os.kill(pid, signal.SIGTERM)

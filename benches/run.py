@@ -17,7 +17,8 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
-import local_suites  # noqa: F401 (importing a module registers its suites)
+import bigquery_suite  # noqa: F401 (importing a module registers its suites)
+import local_suites  # noqa: F401
 import report
 import s3_suite  # noqa: F401
 from lakes import CACHE, ROOT

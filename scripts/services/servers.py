@@ -31,6 +31,7 @@ AZURE_ACCOUNT = "bergflow"
 AZURE_KEY = base64.b64encode(b"azurite-account-secret").decode()
 POSTGRES_USER = "bergflow"
 POSTGRES_PASSWORD = "postgres-secret"
+BIGQUERY_PROJECT = "test-project"
 
 
 def free_port() -> int:
@@ -167,6 +168,26 @@ def rest_catalog(warehouse: Path) -> Iterator[str]:
     ]
     with _running(command, lambda: _status(address, "/v1/namespaces") == 200):
         yield address
+
+
+@contextmanager
+def bigquery_emulator(scratch: Path) -> Iterator[tuple[str, str]]:
+    """Yields two addresses: that of the REST API, and that of the gRPC APIs."""
+    python = INSTALLED / "bigquery" / "bin" / "python"
+    if not python.exists():
+        raise RuntimeError("local-bigquery is not installed: run scripts/interop --install-only")
+    with refusing_address() as rest, refusing_address() as grpc:
+        ports = [address.rpartition(":")[2] for address in (rest, grpc)]
+    command = [
+        *(str(python), "-I", str(Path(__file__).with_name("run_bigquery_emulator.py"))),
+        str(scratch / "extensions"),
+        *("--host", HOST, "--port", ports[0], "--grpc-port", ports[1]),
+        *("--project", BIGQUERY_PROJECT, "--data-dir", str(scratch / "data")),
+    ]
+    datasets = f"/bigquery/v2/projects/{BIGQUERY_PROJECT}/datasets"
+    settings = {"GCS_LOCAL_ROOT": str(scratch / "gcs")}
+    with _running(command, lambda: _status(rest, datasets) == 200, settings, cwd=scratch):
+        yield rest, grpc
 
 
 def _jars(package: str) -> Path:

@@ -1,0 +1,136 @@
+"""Tables chosen by a template, and created on first use."""
+
+import datetime as dt
+import resource
+import threading
+
+import pyarrow as pa
+import pytest
+from bq_harness import KEY, METHODS, PATIENCE, PROJECT, ids
+
+
+def contents(bq):
+    return {table: bq.ids(table) for table in bq.tables()}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bqd_01_a_template_creates_and_fills_its_tables(emulator, method):
+    emulator.arrive(ids(0, 4) | {"a": list("xyxx"), "s": [{"b": b} for b in (1, 1, 2, 1)]})
+    emulator.write(method, table=f"{emulator.dataset}.t_{{a}}_{{s.b}}", drop=["a"], kms_key=KEY)
+    assert contents(emulator) == {"t_x_1": [0, 3], "t_x_2": [2], "t_y_1": [1]}
+    assert emulator.rows("t_x_2") == [{"id": 2, "s": {"b": 2}}]
+    assert emulator.table("t_y_1").encryption_configuration.kms_key_name == KEY
+
+
+def test_bqd_02_null_is_rendered_as_nothing(fake):
+    fake.arrive(ids(0, 3) | {"a": [None, "x", "x"], "s": [{"b": "y"}, {"b": None}, None]})
+    fake.write("load", table=f"{fake.dataset}.t_{{a}}_{{s.b}}")
+    assert contents(fake) == {"t__y": [0], "t_x_": [1, 2]}
+
+
+def test_bqd_02_integers_booleans_and_dates_are_rendered(fake):
+    fake.arrive({"id": [-7], "flag": [True], "day": [dt.date(2024, 3, 1)]})
+    fake.write("load", table=f"{fake.dataset}.t{{id}}_{{flag}}_{{day}}_{{id}}")
+    assert contents(fake) == {"t-7_true_2024-03-01_-7": [-7]}
+
+
+def test_bqd_02_braces_in_a_value_are_not_expanded(fake):
+    fake.arrive(ids(0, 2) | {"a": ["{b}", "x"], "b": ["y", "y"]})
+    fake.write("load", table=f"{fake.dataset}.t_{{a}}_{{b}}", errors=True)
+    assert contents(fake) == {"t_x_y": [1]}
+    (failed,) = fake.failed_rows()
+    assert failed["failed_row"]["id"] == 0 and "{b}" in failed["error_message"]
+
+
+@pytest.mark.parametrize(
+    "template, words",
+    [
+        ("ds.t_{absent}_{s.missing}", ["absent", "s.missing"]),
+        ("ds.t_{id.child}", ["id.child"]),
+        ("ds.t_{ratio}", ["ratio"]),
+        ("ds.t_{$WINDOW}", ["$WINDOW"]),
+    ],
+)
+def test_bqd_02_a_bad_path_is_refused(fake, template, words):
+    fake.arrive({"id": [1], "ratio": [0.5], "s": [{"b": 1}]})
+    fake.assert_refused(fake.start_write("load", template), *words)
+
+
+ELSEWHERE = [
+    "other.t",
+    "other-project:other.t",
+    "other-project.other.t",
+    ":other.t",
+    "../../other/tables/t",
+    "%2E%2E%2Fother",
+    "t/streams/_default",
+    "t?datasetId=other",
+    "t$20240101",
+    "",
+]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bqd_02_a_value_cannot_leave_the_dataset(fake, method):
+    # `home.other.t` is a legal spec too: the table `t` of the dataset `other`, in project `home`.
+    others = [(project, "other") for project in (PROJECT, "other-project", "home")]
+    for project, dataset in [*others, (PROJECT, "home")]:
+        fake.new_dataset(dataset, project)
+    fake.dataset = "home"
+    fake.arrive(ids(0, len(ELSEWHERE) + 1) | {"to": ["fine", *ELSEWHERE]})
+    fake.write(method, table="home.{to}", errors=True)
+    assert contents(fake) == {"fine": [0]}
+    assert sorted(row["failed_row"]["to"] for row in fake.failed_rows()) == sorted(ELSEWHERE)
+    assert [fake.tables(f"{project}.{dataset}") for project, dataset in others] == [[], [], []]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bqd_02_such_a_value_fails_a_run_with_no_error_output(fake, method):
+    fake.arrive({"id": [0], "to": ["other.t"]})
+    assert "other.t" in fake.start_write(method, f"{fake.dataset}.{{to}}").ends(1).stderr
+    assert fake.gateway.calls("tables.insert") == []
+
+
+def test_bqd_02_a_lone_placeholder_is_the_whole_spec(fake):
+    other = fake.new_dataset()
+    records = [{"id": 0}, {"id": 1}, {"id": 2}, None]
+    specs = [fake.name(), f"{PROJECT}:{other}.t", "bare", fake.name()]
+    fake.arrive({"destination": specs, "record": records})
+    fake.write("load", table="{destination}", only="record", errors=True)
+    assert (fake.ids(), fake.ids(f"{other}.t")) == ([0], [1])
+    assert {row["failed_row"]["destination"] for row in fake.failed_rows()} == {"bare", fake.name()}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bqd_03_four_workers_race_to_create_a_table(emulator, method):
+    all_have_looked = threading.Barrier(4, timeout=PATIENCE / 3)
+
+    def insert_together(request, apply):
+        all_have_looked.wait()
+        return apply()
+
+    if method != "load":  # A bounded write has its tables created by one worker.
+        emulator.gateway.on("tables.insert", insert_together, turns={1, 2, 3, 4})
+    for row in range(16):
+        emulator.arrive({"to": ["x"], "record": pa.array([{"id": row, "name": "n"}])})
+    emulator.write(method, table=f"{emulator.dataset}.t_{{to}}", only="record", workers=4)
+    assert contents(emulator) == {"t_x": [*range(16)]}
+    assert emulator.columns("t_x") == {"id": "INTEGER", "name": "STRING"}
+    if method != "load":
+        statuses = [call.reply.status for call in emulator.gateway.calls("tables.insert")]
+        assert sorted(statuses) == [200, 409, 409, 409]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bqd_04_five_hundred_destinations(fake, method):
+    fake.arrive(ids(0, 1500) | {"to": [row % 500 for row in range(1500)]})
+    run = fake.start_write(method, f"{fake.dataset}.t{{to}}")
+    resource.prlimit(run.process.pid, resource.RLIMIT_NOFILE, (128, 128))
+    if method == "load":
+        run.ends()
+    else:
+        run.until(lambda: fake.gateway.calls("AppendRows")).stop()
+    assert fake.gateway.most_connections <= 64
+    assert len(fake.tables()) == 500
+    landed = [sorted(fake.arrow(f"t{to}")["id"].to_pylist()) for to in range(500)]
+    assert landed == [[to, to + 500, to + 1000] for to in range(500)]

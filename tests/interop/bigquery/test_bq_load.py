@@ -1,0 +1,232 @@
+"""`WriteToBigQuery` with bounded input."""
+
+import datetime as dt
+import random
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from bq_harness import ID, KEY, METHODS, ids
+from google.cloud.bigquery import SchemaField
+from grpc import StatusCode
+from services.bigquery.gateway import Remote, lose_reply, refuse
+
+
+def job_ids(jobs):
+    return [job["jobReference"]["jobId"] for job in jobs]
+
+
+def arrive_in_many_files(bq):
+    for start in range(100, 220, 10):
+        bq.arrive(ids(start, start + 10))
+    return [*range(100, 220)]
+
+
+def test_bql_01_the_table_is_created_and_then_appended_to(emulator):
+    # The source is a table, because a Parquet reader makes every field nullable.
+    source = [
+        SchemaField("id", "INTEGER", "REQUIRED"),
+        SchemaField("doc", "JSON"),
+        SchemaField("tags", "STRING", "REPEATED"),
+        SchemaField("s", "RECORD", fields=[SchemaField("x", "FLOAT")]),
+    ]
+    row = {"id": 1, "doc": "[1]", "tags": ["a"], "s": {"x": 0.5}}
+    emulator.create(*source, table="source")
+    emulator.fill(pa.Table.from_pylist([row]), *source, table="source")
+    read = ("ReadFromBigQuery", {"table": emulator.name("source")})
+    write = ("WriteToBigQuery", {"table": emulator.name(), "kms_key": KEY})
+    for runs in (1, 2):
+        assert emulator.start(read, write).ends().counters["bigquery_rows_written"] == 1
+        assert emulator.rows() == [row] * runs
+    assert emulator.columns() == {
+        "id": "INTEGER REQUIRED",
+        "doc": "JSON",
+        "tags": "STRING REPEATED",
+        "s": "RECORD",
+        "s.x": "FLOAT",
+    }
+    assert emulator.table().encryption_configuration.kms_key_name == KEY
+    loads = [job["configuration"]["load"] for job in emulator.jobs("load")]
+    assert [load["destinationEncryptionConfiguration"]["kmsKeyName"] for load in loads] == [KEY] * 2
+
+
+TYPES = {
+    "flag": (pa.bool_(), True),
+    "whole": (pa.int64(), -(2**63)),
+    "ratio": (pa.float64(), 1e-300),
+    "text": (pa.string(), "Zürich 🏔"),
+    "blob": (pa.binary(), b"\0\xff"),
+    "day": (pa.date32(), dt.date(1, 1, 1)),
+    "clock": (pa.time64("us"), dt.time(23, 59, 59, 999_999)),
+    "wall": (pa.timestamp("us"), dt.datetime(9999, 12, 31, 23, 59, 59, 999_999)),
+    "instant": (pa.timestamp("us", "UTC"), dt.datetime(1969, 12, 31, 1, 2, 3, 4, dt.UTC)),
+    "price": (pa.decimal128(38, 9), Decimal("-12345678901234567890.123456789")),
+    "fine": (pa.decimal256(76, 38), Decimal("1.123456789012345678")),
+    "numbers": (pa.list_(pa.int64()), [1, 2]),
+    "point": (pa.struct({"x": pa.float64(), "y": pa.string()}), {"x": 1.5, "y": None}),
+    "points": (pa.list_(pa.struct({"xs": pa.list_(pa.int64())})), [{"xs": [1]}, {"xs": []}]),
+    "tags": (pa.map_(pa.string(), pa.int64()), [("a", 1), ("b", None)]),
+}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bql_02_every_type_is_read_back(either, method):
+    types = dict(TYPES)
+    if method == "load" and isinstance(either.backend, Remote):
+        del types["blob"]  # The emulator takes a loaded BYTES column for base64, even in Parquet.
+    columns = {name: pa.array([value, None], kind) for name, (kind, value) in types.items()}
+    either.arrive(ids(0, 2) | columns)
+    either.write(method)
+    full = {name: value for name, (_, value) in types.items()}
+    full["tags"] = [{"key": "a", "value": 1}, {"key": "b", "value": None}]
+    empty = dict.fromkeys(types) | {"numbers": [], "points": [], "tags": []}
+    expected = [{"id": 0} | full, {"id": 1} | empty]
+    assert either.rows() == expected
+    assert either.read(table=either.name()).sort_by("id").to_pylist() == expected
+
+
+def test_bql_02_json_and_geography_keep_their_types(fake):
+    row = {"id": 1, "doc": '{"a":1}', "place": "POINT(1 2)"}
+    columns = [ID, SchemaField("doc", "JSON"), SchemaField("place", "GEOGRAPHY")]
+    fake.fill(pa.Table.from_pylist([row]), *columns, table="source")
+    read = ("ReadFromBigQuery", {"table": fake.name("source")})
+    fake.start(read, ("WriteToBigQuery", {"table": fake.name()})).ends()
+    assert fake.columns() == {"id": "INTEGER", "doc": "JSON", "place": "GEOGRAPHY"}
+    assert fake.rows() == [row]
+
+
+def test_bql_03_a_load_whose_reply_is_lost_meets_409(fake):
+    def lose_reply_and_upload(request, apply):
+        apply()
+        fake.backend.rest_api.expire_uploads()
+
+    fake.gateway.on("jobs.upload", lose_reply_and_upload, turns={1})
+    fake.arrive(ids(0, 3))
+    fake.write("load")
+    first, second = job_ids(fake.jobs("load"))
+    assert first == second
+    assert fake.gateway.calls("jobs.upload")[-1].reply.status == 409
+    assert fake.gateway.requests("jobs.get")[-1].path.endswith(f"/{first}")
+    assert fake.ids() == [0, 1, 2]
+
+
+def test_bql_03_a_copy_whose_reply_is_lost_meets_409(fake):
+    def lose_first_copy(request, apply):
+        is_first = "copy" in request.json()["configuration"] and len(fake.jobs("copy")) == 1
+        return lose_reply(request, apply) if is_first else apply()
+
+    fake.gateway.on("jobs.insert", lose_first_copy)
+    expected = arrive_in_many_files(fake)
+    fake.write("load")
+    first, second = job_ids(fake.jobs("copy"))
+    assert first == second
+    assert fake.gateway.calls("jobs.insert")[-1].reply.status == 409
+    assert fake.ids() == expected
+
+
+@pytest.mark.parametrize(
+    "fault", [lose_reply, refuse(StatusCode.UNAVAILABLE)], ids=["lost_reply", "503"]
+)
+@pytest.mark.parametrize("chunk", [1, 2])
+def test_bql_03_an_upload_resumes(fake, fault, chunk):
+    dice = random.Random(0)
+    rows = ids(0, 50) | {"noise": [dice.randbytes(100_000) for _ in range(50)]}
+    fake.arrive(rows)
+    fake.gateway.on("jobs.upload", fault, turns={chunk})
+    fake.write("load")
+    assert len(fake.jobs("load")) == 1
+    assert len(fake.gateway.calls("jobs.upload")) > 2
+    assert fake.arrow().sort_by("id").to_pydict() == rows
+
+
+def test_bql_03_an_unknown_outcome_has_its_own_exit_code(fake):
+    fake.options["bigquery_retry_seconds"] = 0.3
+    fake.gateway.on("jobs.get", refuse(StatusCode.UNAVAILABLE))
+    fake.arrive(ids(0, 3))
+    run = fake.start_write("load").ends(4)
+    (job_id,) = job_ids(fake.jobs("load"))
+    assert job_id in run.stderr
+
+
+def test_bql_04_many_files_are_published_by_one_copy(either):
+    either.fill(ids(0, 1))
+    expected = [0, *arrive_in_many_files(either)]
+    either.write("load", workers=4, kms_key=KEY)
+    loaded = [job["configuration"]["load"]["destinationTable"] for job in either.jobs("load")]
+    (copy,) = [job["configuration"]["copy"] for job in either.jobs("copy")]
+    assert len(loaded) > 1
+    assert sorted(table["tableId"] for table in copy["sourceTables"]) == sorted(
+        table["tableId"] for table in loaded
+    )
+    assert copy["destinationEncryptionConfiguration"] == {"kmsKeyName": KEY}
+    assert (either.ids(), either.tables(), either.staged()) == (expected, ["t"], [])
+
+
+def test_bql_04_one_failed_load_leaves_the_table_as_it_was(fake):
+    fake.fill(ids(0, 1))
+    arrive_in_many_files(fake)
+    reasons = iter([None, "invalid"])
+    fake.backend.rest_api.job_failure = lambda job: next(reasons, None)
+    run = fake.start_write("load", workers=4, write_disposition="WRITE_TRUNCATE").ends(1)
+    assert "injected invalid" in run.stderr
+    assert (fake.jobs("copy"), fake.ids(), fake.tables(), fake.staged()) == ([], [0], ["t"], [])
+
+
+def test_bql_05_a_backend_error_is_retried_under_a_new_id(fake):
+    reasons = iter(["backendError"])
+    fake.backend.rest_api.job_failure = lambda job: next(reasons, None)
+    fake.arrive(ids(0, 3))
+    fake.write("load")
+    first, second = job_ids(fake.jobs("load"))
+    assert first != second
+    assert fake.ids() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "reason, jobs", [("invalid", 1), ("quotaExceeded", 1), ("backendError", 3)]
+)
+def test_bql_05_a_lasting_failure_stops_the_pipeline(fake, reason, jobs):
+    fake.backend.rest_api.job_failure = lambda job: reason
+    fake.arrive(ids(0, 3))
+    assert f"injected {reason}" in fake.start_write("load").ends(1).stderr
+    assert (len(set(job_ids(fake.jobs("load")))), fake.ids()) == (jobs, [])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bql_06_create_never_needs_the_table(emulator, method):
+    emulator.arrive(ids(0, 3))
+    run = emulator.start_write(method, create_disposition="CREATE_NEVER").ends(1)
+    assert emulator.name() in run.stderr
+    assert emulator.tables() == []
+
+
+@pytest.mark.parametrize("workers", [1, 3], ids=["one_load", "copy"])
+def test_bql_06_write_empty_and_write_truncate(emulator, workers):
+    emulator.fill(ids(0, 2))
+    expected = arrive_in_many_files(emulator)
+    emulator.start_write("load", workers=workers, write_disposition="WRITE_EMPTY").ends(1)
+    assert emulator.ids() == [0, 1]
+    emulator.write("load", workers=workers, write_disposition="write_truncate")
+    assert (emulator.ids(), emulator.tables()) == (expected, ["t"])
+
+
+def test_bql_06_truncating_with_no_rows_empties_the_table(fake):
+    fake.fill(ids(0, 2))
+    fake.arrive({"id": pa.array([], pa.int64())})
+    fake.write("load", write_disposition="WRITE_TRUNCATE")
+    assert (fake.tables(), fake.ids()) == (["t"], [])
+
+
+def test_a_row_that_a_load_refuses_fails_the_run_despite_an_error_output(fake):
+    fake.create(ID, SchemaField("code", "STRING", max_length=2))
+    fake.arrive(ids(0, 2) | {"code": ["ok", "too long"]})
+    assert "maximum length" in fake.start_write("load", errors=True).ends(1).stderr
+    assert fake.ids() == []
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_column_that_the_table_lacks_is_named(fake, method):
+    fake.create(ID)
+    fake.arrive(ids(0, 1) | {"surplus": [1]})
+    assert "surplus" in fake.start_write(method, errors=True).ends(1).stderr
+    assert (fake.columns(), fake.ids()) == ({"id": "INTEGER"}, [])
