@@ -8,7 +8,7 @@ use timely::dataflow::operators::core::feedback::Handle;
 use timely::dataflow::operators::vec::{Broadcast, Filter, Map};
 use timely::dataflow::operators::{Concat, ConnectLoop, Exchange, Feedback};
 
-use crate::{Epoch, Error, Graph, Transform, lock};
+use crate::{Epoch, Error, Graph, Recovery, Transform, lock};
 
 /// Whether a flow ends by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +26,7 @@ pub struct Flow<'s, T: 'static> {
     pub(crate) stream: StreamVec<'s, Epoch, T>,
     pub(crate) graph: Graph<'s>,
     pub(crate) boundedness: Boundedness,
+    pub(crate) recovery: Recovery,
 }
 
 impl<'s, T: 'static> Flow<'s, T> {
@@ -44,6 +45,17 @@ impl<'s, T: 'static> Flow<'s, T> {
         self.boundedness
     }
 
+    /// Whether a checkpoint covers its records.
+    pub fn recovery(&self) -> Recovery {
+        self.recovery
+    }
+
+    /// For a source: declares that a restart sends exactly the records of the epochs that no
+    /// checkpoint holds.
+    pub fn checkpointed(self) -> Self {
+        Self { recovery: Recovery::Full, ..self }
+    }
+
     /// Gives `step` as the name that errors of the following operators carry.
     pub fn named(self, step: &str) -> Self {
         Self { graph: self.graph.named(step), ..self }
@@ -59,7 +71,7 @@ impl<'s, T: 'static> Flow<'s, T> {
         self,
         build: impl FnOnce(StreamVec<'s, Epoch, T>) -> StreamVec<'s, Epoch, U>,
     ) -> Flow<'s, U> {
-        self.graph.flow(build(self.stream), self.boundedness)
+        Flow { recovery: self.recovery, ..self.graph.flow(build(self.stream), self.boundedness) }
     }
 
     /// Changes each record.
@@ -83,6 +95,7 @@ impl<'s, T: 'static> Flow<'s, T> {
     /// The records of both flows.
     pub fn merge(mut self, other: Self) -> Self {
         self.boundedness = self.boundedness.max(other.boundedness);
+        self.recovery = self.recovery.merged(other.recovery);
         self.with_timely(|stream| stream.concat(other.stream))
     }
 

@@ -1,11 +1,13 @@
 //! The graph that each worker builds, and the traits of what goes into it.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use timely::dataflow::{Scope, StreamVec};
+use timely::progress;
 
 use crate::operator::{Backlog, OperatorBuilder};
-use crate::{Boundedness, Context, Epoch, Error, Flow};
+use crate::{Boundedness, Context, Epoch, Error, Flow, Recovery};
 
 /// Starts one or more flows.
 pub trait Source<'s> {
@@ -34,13 +36,16 @@ pub struct Graph<'s> {
     scope: Scope<'s, Epoch>,
     context: Context,
     pub(crate) backlog: Rc<Backlog>,
+    /// The ports that show how far each operator downstream of a checkpointed source has come.
+    pub(crate) checkpointed: Rc<RefCell<Vec<progress::Source>>>,
     pub(crate) step: Option<Rc<str>>,
 }
 
 impl<'s> Graph<'s> {
     /// Makes a timely scope ready for transforms. Every worker of a process passes one `context`.
     pub fn new(scope: Scope<'s, Epoch>, context: &Context) -> Self {
-        Self { scope, context: context.clone(), backlog: Rc::default(), step: None }
+        let (backlog, checkpointed) = Default::default();
+        Self { scope, context: context.clone(), backlog, checkpointed, step: None }
     }
 
     /// The same graph, with `step` as the name that errors of its new operators carry.
@@ -61,7 +66,7 @@ impl<'s> Graph<'s> {
 
     /// Wraps a timely stream.
     pub fn flow<T>(&self, stream: StreamVec<'s, Epoch, T>, bounds: Boundedness) -> Flow<'s, T> {
-        Flow { stream, graph: self.clone(), boundedness: bounds }
+        Flow { stream, graph: self.clone(), boundedness: bounds, recovery: Recovery::None }
     }
 
     /// Makes a value once per process, such as a client, and hands every worker a clone.

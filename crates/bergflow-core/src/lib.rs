@@ -27,6 +27,7 @@ mod flow;
 mod graph;
 pub mod operator;
 mod pipeline;
+mod recovery;
 mod sources;
 
 pub use cluster::Cluster;
@@ -36,6 +37,7 @@ pub use error::{Error, ErrorKind};
 pub use flow::{Boundedness, Collected, Flow, Loop};
 pub use graph::{Graph, Source, Transform};
 pub use pipeline::{Pipeline, Report};
+pub use recovery::Recovery;
 pub use sources::{Create, Feed, FeedSender};
 pub use timely;
 

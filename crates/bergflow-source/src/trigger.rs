@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bergflow_core::timely::ExchangeData;
-use bergflow_core::{Boundedness, Error, Flow, Transform};
+use bergflow_core::{Boundedness, Error, Flow, Recovery, Transform};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -63,6 +63,13 @@ impl<'s, T: ExchangeData> Transform<'s, T> for Trigger<'s> {
     type Output = Flow<'s, T>;
 
     fn expand(self, input: Flow<'s, T>) -> Result<Self::Output, Error> {
+        // The checkpoint would count the records that wait here as done.
+        if input.recovery() != Recovery::None {
+            return Err(Error::config(
+                "it commits on a clock of its own, so a checkpointed stream cannot feed it; \
+                 remove `checkpoint_location`, as the table itself remembers its files",
+            ));
+        }
         let graph = input.graph().clone();
         let waiting = Rc::new(Waiting {
             records: RefCell::new(Vec::new()),

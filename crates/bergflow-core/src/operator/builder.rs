@@ -10,13 +10,14 @@ use futures::FutureExt;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::Capability;
 use timely::dataflow::operators::generic::builder_rc;
-use timely::progress::Antichain;
+use timely::dataflow::operators::generic::operator::empty;
+use timely::progress::{Antichain, Target};
 use timely::scheduling::SyncActivator;
 
 use super::epochs::{Clock, InputProgress};
 use super::ports::{Outbox, Queue};
 use super::{Epochs, Input, Output};
-use crate::{Boundedness, Epoch, Error, Flow, Graph};
+use crate::{Boundedness, Epoch, Error, Flow, Graph, Recovery};
 
 /// Moves what has arrived at an input to its queue, and drops what is older than the given epoch.
 type Receive = Box<dyn FnMut(Epoch)>;
@@ -31,6 +32,8 @@ pub struct OperatorBuilder<'s> {
     timely: builder_rc::OperatorBuilder<'s, Epoch>,
     clock: Rc<Clock>,
     boundedness: Boundedness,
+    /// Of the inputs so far, if there are any.
+    recovery: Option<Recovery>,
     receivers: Vec<Receive>,
     senders: Vec<Send>,
 }
@@ -51,6 +54,7 @@ impl<'s> OperatorBuilder<'s> {
             timely,
             clock: Rc::new(clock),
             boundedness: Boundedness::Bounded,
+            recovery: None,
             receivers: Vec::new(),
             senders: Vec::new(),
         }
@@ -78,6 +82,7 @@ impl<'s> OperatorBuilder<'s> {
         bytes: impl Fn(&T) -> usize + 'static,
     ) -> Input<T> {
         self.boundedness = self.boundedness.max(flow.boundedness);
+        self.recovery = Some(self.recovery.unwrap_or(flow.recovery).merged(flow.recovery));
         let mut handle = self.timely.new_input(flow.stream, Pipeline);
         let queue = Rc::new(Queue::new(Rc::clone(&self.clock), self.add_port(false)));
         let input = Input(Rc::clone(&queue));
@@ -100,6 +105,20 @@ impl<'s> OperatorBuilder<'s> {
         self.receivers.push(Box::new(move |_| handle.for_each(|_, _| {})));
     }
 
+    /// Adds an input that has no records. Its epochs are complete once every operator that has been
+    /// built downstream of a [checkpointed](Flow::checkpointed) flow has finished them.
+    pub fn checkpointed_progress(&mut self) -> Input<()> {
+        let scope = self.graph.scope();
+        let target = Target::new(self.clock.operator, self.clock.inputs.borrow().len());
+        let nothing = self.graph.flow(empty::<Epoch, Vec<()>>(scope), Boundedness::Bounded);
+        let input = self.input(nothing);
+        // These ports never send a record, so they need an edge but no channel.
+        for port in self.graph.checkpointed.borrow().iter() {
+            scope.add_edge(*port, target);
+        }
+        input
+    }
+
     fn add_port(&self, is_gate: bool) -> usize {
         let mut inputs = self.clock.inputs.borrow_mut();
         inputs.push(InputProgress { frontier: Some(0), first_queued: None, is_gate });
@@ -119,13 +138,17 @@ impl<'s> OperatorBuilder<'s> {
                 pusher.activate().give(&capability.delayed(&epoch), &mut batch);
             }
         }));
-        (output, self.graph.flow(stream, self.boundedness))
+        let recovery = self.recovery.unwrap_or(Recovery::None);
+        (output, Flow { recovery, ..self.graph.flow(stream, self.boundedness) })
     }
 
     /// Gives the operator its body. An error from it ends the run.
     pub fn build(mut self, body: impl AsyncFnOnce(Epochs) -> Result<(), Error> + 'static) {
         // A sink needs a capability too, or the dataflow could end before it has.
-        let _ = self.output::<()>();
+        let (_, finished) = self.output::<()>();
+        if finished.recovery != Recovery::None {
+            self.graph.checkpointed.borrow_mut().push(*finished.stream.name());
+        }
         let Self { graph, name, timely, clock, mut receivers, mut senders, .. } = self;
         let (context, step) = (graph.context().clone(), graph.step.clone());
         let address = timely.operator_info().address.to_vec();
