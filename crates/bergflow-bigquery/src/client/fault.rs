@@ -1,0 +1,78 @@
+//! A failed request, and whether and when to send it again.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use bergflow_core::{Counter, Error};
+use bergflow_storage::RetryPolicy;
+
+use crate::BigQueryError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FaultKind {
+    /// It may pass. The request may have been carried out all the same.
+    Transient,
+    NotFound,
+    AlreadyExists,
+    Refused,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Fault {
+    pub(crate) kind: FaultKind,
+    message: String,
+}
+
+impl Fault {
+    pub(crate) fn new(kind: FaultKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// For a request made while the graph is built, whose refusal means that the config is wrong.
+    pub(crate) fn while_planning(self, action: impl Display) -> Error {
+        let error = BigQueryError::Request { action: action.to_string(), cause: self.message };
+        if self.kind == FaultKind::Transient { Error::failed(error) } else { Error::config(error) }
+    }
+}
+
+/// The waits between the tries of one operation.
+pub(crate) struct Backoff {
+    limit: Duration,
+    retries: Counter,
+    failing_since: Option<Instant>,
+    attempt: u32,
+}
+
+impl Backoff {
+    pub(super) fn new(limit: Duration, retries: Counter) -> Self {
+        Self { limit, retries, failing_since: None, attempt: 0 }
+    }
+
+    pub(crate) fn note_progress(&mut self) {
+        (self.failing_since, self.attempt) = (None, 0);
+    }
+
+    /// Waits if `fault` may pass and there is time left, and otherwise gives it back.
+    pub(crate) async fn if_transient(&mut self, fault: Fault) -> Result<(), Fault> {
+        if fault.kind == FaultKind::Transient { self.wait(fault).await } else { Err(fault) }
+    }
+
+    /// Waits if there is time left, and otherwise gives `fault` back.
+    pub(crate) async fn wait(&mut self, fault: Fault) -> Result<(), Fault> {
+        let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+        if failing_for >= self.limit {
+            let tries = self.attempt + 1;
+            return Err(Fault::new(fault.kind, format!("{fault} (gave up after {tries} tries)")));
+        }
+        // A single cut connection is routine.
+        if self.attempt == 3 {
+            tracing::warn!("a request to BigQuery keeps failing, and is tried again: {fault}");
+        }
+        let pause = RetryPolicy::default().wait(self.attempt).min(self.limit - failing_for);
+        self.attempt += 1;
+        self.retries.add(1);
+        tokio::time::sleep(pause).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! Splitting a table into streams.
+
+use bergflow_core::Error;
+use serde::{Deserialize, Serialize};
+
+use super::ReadConfig;
+use crate::api::read_session::{Schema, TableReadOptions};
+use crate::api::{CreateReadSessionRequest, DataFormat, ReadSession};
+use crate::client::{Channel, routed};
+use crate::error::cannot;
+use crate::table_id::TableId;
+
+const MOST_STREAMS: usize = 1000;
+
+/// One stream of a session, for one worker to read.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Share {
+    pub(super) table: TableId,
+    pub(super) stream: String,
+    /// The session's schema, as an IPC message.
+    pub(super) schema: Vec<u8>,
+}
+
+/// The service may make more or fewer streams than `wanted`, and makes none if there are no rows.
+pub(super) async fn open(
+    channel: &Channel,
+    project: &str,
+    table: TableId,
+    config: &ReadConfig,
+    wanted: usize,
+) -> Result<Vec<Share>, Error> {
+    let action = format!("read {table}");
+    let request = CreateReadSessionRequest {
+        parent: format!("projects/{project}"),
+        read_session: Some(ReadSession {
+            table: table.resource(),
+            data_format: DataFormat::Arrow.into(),
+            read_options: Some(TableReadOptions {
+                selected_fields: config.fields.clone(),
+                row_restriction: config.restriction().to_owned(),
+                ..TableReadOptions::default()
+            }),
+            ..ReadSession::default()
+        }),
+        max_stream_count: 0,
+        preferred_min_stream_count: wanted.min(MOST_STREAMS) as i32,
+    };
+    let (mut reads, mut backoff) = (channel.reads(), channel.client.backoff());
+    let session = loop {
+        let request = routed(request.clone(), "read_session.table", &table.resource());
+        match channel.in_time(reads.create_read_session(request)).await {
+            Ok(session) => break session.into_inner(),
+            Err(status) if status.message().contains("external table") => {
+                return Err(cannot(&action, format!("{}; read it with `query`", status.message())));
+            }
+            Err(status) => {
+                backoff
+                    .if_transient(status.into())
+                    .await
+                    .map_err(|fault| cannot(&action, fault))?;
+            }
+        }
+    };
+    let schema = match session.schema {
+        Some(Schema::ArrowSchema(schema)) => schema.serialized_schema.to_vec(),
+        _ if session.streams.is_empty() => Vec::new(),
+        _ => return Err(cannot(&action, "the read session has no Arrow schema")),
+    };
+    let names = session.streams.into_iter().map(|stream| stream.name);
+    Ok(names.map(|stream| Share { table: table.clone(), stream, schema: schema.clone() }).collect())
+}
