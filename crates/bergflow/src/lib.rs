@@ -17,7 +17,8 @@
 //!
 //! The [`yaml`] module runs pipelines that are written in Beam YAML, and [`rows`] shows how to
 //! give them a transform of your own. The operators that make up [`AddFiles`] can be used one by
-//! one, from [`source`], [`partition`], [`schema`] and [`commit`].
+//! one, from [`source`], [`partition`], [`schema`] and [`commit`]. The feature `bigquery` adds
+//! the module of that name, and its transforms to [`Registry::standard`].
 
 mod convert;
 mod line_sink;
@@ -30,6 +31,9 @@ pub mod yaml;
 
 pub use arrow;
 pub use bergflow_add_files::*;
+#[cfg(feature = "bigquery")]
+pub use bergflow_bigquery as bigquery;
+pub use bergflow_checkpoint as checkpoint;
 pub use bergflow_commit as commit;
 pub use bergflow_core::*;
 pub use bergflow_formats as formats;

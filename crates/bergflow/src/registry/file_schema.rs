@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::TransformInfo;
+use crate::rows::Options;
 
 pub(super) fn file_schema(transforms: &[TransformInfo]) -> Value {
     let mut types = vec!["chain", "composite"];
@@ -45,6 +46,10 @@ pub(super) fn file_schema(transforms: &[TransformInfo]) -> Value {
             "resource_hints": {"description": "Ignored."}
         }
     });
+    let options = json!({
+        "description": "Any that are not listed belong to Beam's runners, and are ignored.",
+        "properties": schemars::schema_for!(Options).get("properties")
+    });
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Bergflow pipeline",
@@ -53,7 +58,7 @@ pub(super) fn file_schema(transforms: &[TransformInfo]) -> Value {
         "additionalProperties": false,
         "properties": {
             "pipeline": {"anyOf": [pipeline, steps]},
-            "options": {"description": "Ignored: they belong to Beam's runners."},
+            "options": options,
             "tests": {"description": "Ignored."}
         },
         "definitions": {"step": step_definition}

@@ -7,6 +7,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::json::ReaderBuilder;
 use bergflow_core::{Boundedness, Error, Flow};
+use bergflow_storage::Pattern;
 use serde::Serialize;
 
 use super::Batch;
@@ -20,12 +21,14 @@ use crate::nearest::unknown;
 pub struct Rows<'s> {
     schema: SchemaRef,
     flow: Flow<'s, Batch>,
+    /// For rows that describe files: where a reader can look for a schema before any row comes.
+    pub(crate) watched: Option<Pattern>,
 }
 
 impl<'s> Rows<'s> {
     /// Wraps a flow. Every batch in it must have `schema`.
     pub fn new(schema: SchemaRef, flow: Flow<'s, Batch>) -> Self {
-        Self { schema, flow }
+        Self { schema, flow, watched: None }
     }
 
     /// Turns serde records into rows. Their fields that `schema` lacks are left out.
@@ -130,6 +133,6 @@ impl<'s> Rows<'s> {
     }
 
     pub(crate) fn named(self, step: &str) -> Self {
-        Self::new(self.schema, self.flow.named(step))
+        Self { flow: self.flow.named(step), ..self }
     }
 }

@@ -47,11 +47,13 @@
 mod batch;
 pub(crate) mod conform;
 mod flow;
+mod options;
 mod step;
 mod transform;
 
 pub use batch::Batch;
 pub use flow::Rows;
+pub(crate) use options::Options;
 pub use step::Step;
 pub(crate) use transform::Configured;
 pub use transform::{BadKey, Ports, SchemaTransform};

@@ -1,9 +1,12 @@
 //! What a transform is given, and gives back, while it is added to a graph.
 
+use std::sync::Arc;
+
+use bergflow_checkpoint::Checkpoint;
 use bergflow_core::{Error, Graph};
 use bergflow_storage::Location;
 
-use super::{Ports, Rows};
+use super::{Options, Ports, Rows};
 use crate::nearest::unknown;
 
 type Start = Box<dyn FnOnce() -> Result<(), Error>>;
@@ -11,6 +14,10 @@ type Start = Box<dyn FnOnce() -> Result<(), Error>>;
 /// One use of a [`SchemaTransform`](super::SchemaTransform) in a pipeline, on one worker.
 pub struct Step<'s> {
     graph: Graph<'s>,
+    name: String,
+    #[cfg_attr(not(feature = "bigquery"), allow(dead_code))]
+    pub(crate) options: Arc<Options>,
+    checkpoint: Option<Checkpoint<'s>>,
     ports: Ports,
     inputs: Vec<Rows<'s>>,
     read_outputs: Vec<usize>,
@@ -23,19 +30,42 @@ pub struct Step<'s> {
 
 impl<'s> Step<'s> {
     pub(crate) fn new(
-        graph: Graph<'s>,
+        graph: &Graph<'s>,
+        name: &str,
+        options: &Arc<Options>,
+        checkpoint: Option<&Checkpoint<'s>>,
         ports: Ports,
         inputs: Vec<Rows<'s>>,
         read_outputs: Vec<usize>,
     ) -> Self {
-        let outputs = vec![None; ports.outputs.len()];
-        let (starts, reads) = (Vec::new(), Vec::new());
-        Self { graph, ports, inputs, read_outputs, outputs, starts, reads, rewrites: None }
+        Self {
+            graph: graph.named(name),
+            name: name.to_owned(),
+            options: Arc::clone(options),
+            checkpoint: checkpoint.cloned(),
+            outputs: vec![None; ports.outputs.len()],
+            ports,
+            inputs,
+            read_outputs,
+            starts: Vec::new(),
+            reads: Vec::new(),
+            rewrites: None,
+        }
     }
 
     /// The graph. Errors of the operators that are added to it carry the step's name.
     pub fn graph(&self) -> &Graph<'s> {
         &self.graph
+    }
+
+    /// Its name, after those of the chains and composites around it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The pipeline's checkpoint, if the option `checkpoint_location` is set.
+    pub fn checkpoint(&self) -> Option<&Checkpoint<'s>> {
+        self.checkpoint.as_ref()
     }
 
     /// The first input.

@@ -1,6 +1,8 @@
 //! The standard transforms, under Beam's names and keys.
 
 mod add_files;
+#[cfg(feature = "bigquery")]
+mod bigquery;
 mod create;
 mod file_rows;
 mod files;
@@ -33,4 +35,8 @@ pub(crate) fn register(registry: &mut Registry) {
         .register::<watch_files::WatchFiles>()
         .register::<write_json::WriteToJson>()
         .register::<write_parquet::WriteToParquet>();
+    #[cfg(feature = "bigquery")]
+    registry
+        .register::<bergflow_bigquery::ReadConfig>()
+        .register::<bergflow_bigquery::WriteConfig>();
 }

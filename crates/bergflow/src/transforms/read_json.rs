@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 
 use super::files::Properties;
 use super::json_shape::{Fit, RowShape};
-use super::reader::{Batches, BlockingStorage, Format, Part, read};
+use super::reader::{Batches, BlockingStorage, Format, Part, Where, read};
 use crate::rows::{BadKey, Ports, SchemaTransform, Step};
 
 const DEFAULT_SAMPLE_MIB: u32 = 8;
@@ -30,7 +30,10 @@ const MAX_LINE_BYTES: u64 = 64 << 20;
 #[serde(deny_unknown_fields)]
 pub(super) struct ReadFromJson {
     /// A file, folder or glob, as a path or URL. Each line holds one JSON object.
-    path: String,
+    /// If left out, the files are those in the input's field `path`.
+    path: Option<String>,
+    /// Without `path`: the files that give the schema. After WatchFiles, the watched ones will do.
+    schema_from: Option<String>,
     /// How many MiB, from the first file on, decide the fields and types. It is 8 if left out.
     sample_mib: Option<NonZeroU32>,
     /// Object store settings, named as in `catalog_properties`.
@@ -38,19 +41,24 @@ pub(super) struct ReadFromJson {
     storage_properties: Properties,
 }
 
+impl ReadFromJson {
+    fn place(&self) -> Where<'_> {
+        let (path, schema_from) = (self.path.as_deref(), self.schema_from.as_deref());
+        Where { path, schema_from, properties: &self.storage_properties }
+    }
+}
+
 impl SchemaTransform for ReadFromJson {
     const NAME: &'static str = "ReadFromJson";
     const SUMMARY: &'static str = "Reads the rows of JSON Lines files.";
 
     fn ports(&self) -> Ports {
-        Ports::source()
+        self.place().ports()
     }
 
     fn expand(self, step: &mut Step<'_>) -> Result<(), Error> {
         let bytes = u64::from(self.sample_mib.map_or(DEFAULT_SAMPLE_MIB, NonZeroU32::get)) << 20;
-        read(step, &self.path, &self.storage_properties, |storage, _, files| {
-            sample(storage, files, bytes)
-        })
+        read(step, &self.place(), |storage, _, files| sample(storage, files, bytes))
     }
 }
 

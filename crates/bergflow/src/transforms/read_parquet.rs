@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::files::Properties;
-use super::reader::{Batches, BlockingStorage, Format, Part, read};
+use super::reader::{Batches, BlockingStorage, Format, Part, Where, read};
 use crate::rows::conform::{Conformer, plain};
 use crate::rows::{Ports, SchemaTransform, Step};
 
@@ -29,10 +29,20 @@ const TRAILER_BYTES: usize = 8;
 #[serde(deny_unknown_fields)]
 pub(super) struct ReadFromParquet {
     /// A file, folder or glob, as a path or URL. All files must have the same fields.
-    path: String,
+    /// If left out, the files are those in the input's field `path`.
+    path: Option<String>,
+    /// Without `path`: the files that give the schema. After WatchFiles, the watched ones will do.
+    schema_from: Option<String>,
     /// Object store settings, named as in `catalog_properties`.
     #[serde(default)]
     storage_properties: Properties,
+}
+
+impl ReadFromParquet {
+    fn place(&self) -> Where<'_> {
+        let (path, schema_from) = (self.path.as_deref(), self.schema_from.as_deref());
+        Where { path, schema_from, properties: &self.storage_properties }
+    }
 }
 
 impl SchemaTransform for ReadFromParquet {
@@ -40,11 +50,11 @@ impl SchemaTransform for ReadFromParquet {
     const SUMMARY: &'static str = "Reads the rows of Parquet files.";
 
     fn ports(&self) -> Ports {
-        Ports::source()
+        self.place().ports()
     }
 
     fn expand(self, step: &mut Step<'_>) -> Result<(), Error> {
-        read(step, &self.path, &self.storage_properties, |storage, first, _| {
+        read(step, &self.place(), |storage, first, _| {
             let (_, footer) = read_footer(storage, first)?;
             Ok(Parquet { schema: plain(footer.schema()), first: first.clone() })
         })

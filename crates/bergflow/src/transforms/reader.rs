@@ -14,7 +14,8 @@ use tokio::runtime::Handle;
 
 use super::files::{self, Properties};
 use super::walk::Walk;
-use crate::rows::{BadKey, Batch, Rows, Step};
+use crate::convert::convert;
+use crate::rows::{BadKey, Batch, Ports, Rows, Step};
 
 /// One of `of` shares of a file.
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,37 +82,85 @@ impl BlockingStorage {
     }
 }
 
-/// Gives `step` the rows of the files at `path`. Once per process, `inspect` is shown the first
-/// file and then all of them, to find the schema.
+/// A reader's keys that say where its files are.
+pub(super) struct Where<'a> {
+    /// Without it, the input names the files.
+    pub(super) path: Option<&'a str>,
+    pub(super) schema_from: Option<&'a str>,
+    pub(super) properties: &'a Properties,
+}
+
+impl Where<'_> {
+    pub(super) fn ports(&self) -> Ports {
+        if self.path.is_some() { Ports::source() } else { Ports::default() }
+    }
+
+    /// The files that decide the schema, and the key to blame if there are none.
+    fn sample(&self, input: Option<&Rows<'_>>) -> Result<(&'static str, Pattern), Error> {
+        let watched = input.and_then(|input| input.watched.clone());
+        match (self.path, self.schema_from, watched) {
+            (Some(_), Some(_), _) => {
+                Err(BadKey::at(&["schema_from"], "the files of `path` give the schema; remove it"))
+            }
+            (Some(path), None, _) => Ok(("path", files::pattern("path", path)?)),
+            (None, Some(path), _) => Ok(("schema_from", files::pattern("schema_from", path)?)),
+            (None, None, Some(watched)) => Ok(("schema_from", watched)),
+            (None, None, None) => Err(Error::config(
+                "the schema must be known before any path arrives; name a file like those to \
+                 come in `schema_from`",
+            )),
+        }
+    }
+}
+
+/// Gives `step` the rows of its files. Once per process, `inspect` is shown the first file of the
+/// sample and then all of them, to find the schema.
 pub(super) fn read<F: Format>(
     step: &mut Step<'_>,
-    path: &str,
-    properties: &Properties,
+    place: &Where<'_>,
     inspect: impl FnOnce(&BlockingStorage, &Location, &[Location]) -> Result<F, Error>,
 ) -> Result<(), Error> {
-    let pattern = files::pattern("path", path)?;
+    let input = place.path.is_none().then(|| step.input()).transpose()?;
+    let (key, pattern) = place.sample(input.as_ref())?;
     let graph = step.graph().clone();
     let runtime = graph.context().runtime()?;
-    let storage = BlockingStorage { storage: files::storage(step, properties)?, runtime };
+    let storage = BlockingStorage { storage: files::storage(step, place.properties)?, runtime };
     let (format, files) = graph.shared(|| {
         let files = storage.list(pattern.clone())?;
-        let first = files.first().ok_or_else(|| {
-            BadKey::at(&["path"], format!("no file matches {pattern}; correct the path"))
-        })?;
+        let advice =
+            if input.is_some() { "name a file like those to come" } else { "correct the path" };
+        let first = files
+            .first()
+            .ok_or_else(|| BadKey::at(&[key], format!("no file matches {pattern}; {advice}")))?;
         let format = inspect(&storage, first, &files)?;
         Ok((format, Arc::new(files)))
     })?;
-    // Only worker 0's listing counts, as another process may have seen other files.
-    if graph.is_leader() {
-        step.reads = files.to_vec();
-    }
-    let of = if F::SPLITS { graph.workers().div_ceil(files.len()) } else { 1 };
-    let parts = step.reads.iter().flat_map(|location| {
-        (0..of).map(move |index| Part { location: location.clone(), index, of })
-    });
-    let parts = graph.source(Create::new(parts.collect::<Vec<_>>()))?.spread();
-    step.output(Rows::new(format.schema(), decode(parts, storage, format)));
+    let parts = match input {
+        Some(input) => named_by(input)?,
+        None => {
+            // Only worker 0's listing counts, as another process may have seen other files.
+            if graph.is_leader() {
+                step.reads = files.to_vec();
+            }
+            let of = if F::SPLITS { graph.workers().div_ceil(files.len()) } else { 1 };
+            let parts = step.reads.iter().flat_map(|location| {
+                (0..of).map(move |index| Part { location: location.clone(), index, of })
+            });
+            graph.source(Create::new(parts.collect::<Vec<_>>()))?
+        }
+    };
+    step.output(Rows::new(format.schema(), decode(parts.spread(), storage, format)));
     Ok(())
+}
+
+/// The files that the rows' field `path` names.
+fn named_by(input: Rows<'_>) -> Result<Flow<'_, Part>, Error> {
+    let whole = |path: String| -> Result<Part, Error> {
+        Ok(Part { location: Location::parse(&path).map_err(Error::failed)?, index: 0, of: 1 })
+    };
+    Ok(convert(input.strings("path")?, String::len, move |paths| {
+        paths.into_iter().map(whole).collect()
+    }))
 }
 
 fn decode<F: Format>(

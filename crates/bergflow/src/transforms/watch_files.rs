@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bergflow_checkpoint::SourceFile;
 use bergflow_core::Error;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -54,7 +55,13 @@ impl SchemaTransform for WatchFiles {
             .poll_interval(Duration::from_secs_f64(self.poll_seconds))
             .storage(files::storage(step, &self.storage_properties)?);
         let found = step.graph().source(watch)?;
-        step.output(file_rows(found.map(|file| FileRow::new(file.path(), file.info())))?);
+        let mut found = found.map(|file| SourceFile::new(file.path(), file.info()));
+        if let Some(checkpoint) = step.checkpoint() {
+            found = checkpoint.source(step.name(), found)?;
+        }
+        let mut rows = file_rows(found.map(|file| FileRow::new(&file.path, file.info)))?;
+        rows.watched = Some(files::pattern("file_pattern", &self.file_pattern)?);
+        step.output(rows);
         Ok(())
     }
 }

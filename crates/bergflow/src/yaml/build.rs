@@ -1,13 +1,21 @@
 //! Adds planned steps to a worker's graph.
 
+use std::sync::Arc;
+
+use bergflow_checkpoint::Checkpoint;
 use bergflow_core::{Error, Graph};
 
 use super::plan::{Place, Planned, read_outputs};
 use super::refusal::Refusal;
 use super::scope::Port;
-use crate::rows::{BadKey, Rows, Step};
+use crate::rows::{BadKey, Options, Rows, Step};
 
-pub(super) fn build<'s>(planned: Vec<Planned<'_>>, graph: &Graph<'s>) -> Result<(), Refusal> {
+pub(super) fn build<'s>(
+    planned: Vec<Planned<'_>>,
+    graph: &Graph<'s>,
+    options: &Arc<Options>,
+    checkpoint: Option<&Checkpoint<'s>>,
+) -> Result<(), Refusal> {
     let read: Vec<_> = (0..planned.len()).map(|index| read_outputs(&planned, index)).collect();
     let mut outputs: Vec<Vec<Rows<'s>>> = Vec::new();
     let mut steps = Vec::new();
@@ -15,7 +23,7 @@ pub(super) fn build<'s>(planned: Vec<Planned<'_>>, graph: &Graph<'s>) -> Result<
         let refuse = |error: Error| place.refuse(error);
         let merged = inputs.iter().map(|ports| merge(&outputs, ports, &place.name));
         let inputs = merged.collect::<Result<Vec<_>, _>>().map_err(refuse)?;
-        let mut step = Step::new(graph.named(&place.name), ports, inputs, read);
+        let mut step = Step::new(graph, &place.name, options, checkpoint, ports, inputs, read);
         transform.add_to(&mut step).map_err(refuse)?;
         outputs.push(step.take_outputs().map_err(refuse)?);
         steps.push((place, step));

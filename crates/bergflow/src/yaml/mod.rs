@@ -16,6 +16,7 @@ mod load;
 mod mermaid;
 mod mismatch;
 mod node;
+mod options;
 mod plan;
 mod refusal;
 mod scope;
@@ -25,7 +26,9 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
+use bergflow_checkpoint::Checkpoint;
 use bergflow_core::{Error, Graph};
 use encoding_rs_io::DecodeReaderBytes;
 use sha2::{Digest, Sha256};
@@ -34,6 +37,7 @@ pub(crate) use config::read_config;
 pub(crate) use node::Node;
 
 use crate::Registry;
+use crate::rows::Options;
 
 const MAX_BYTES: usize = 4 << 20;
 
@@ -45,6 +49,7 @@ const MAX_BYTES: usize = 4 << 20;
 pub struct PipelineSpec {
     name: String,
     root: syntax::Group,
+    options: Arc<Options>,
     notices: Vec<String>,
     fingerprint: String,
 }
@@ -72,8 +77,10 @@ impl PipelineSpec {
         let mut parser = syntax::Parser::default();
         let (pipeline, root) = parser.file(&document).map_err(|refusal| refusal.in_file(name))?;
         let notices = parser.notices.iter().map(|notice| format!("{name}, {notice}")).collect();
-        let fingerprint = format!("{:x}", Sha256::digest(pipeline.canonical().to_string()));
-        Ok(Self { name: name.to_owned(), root, notices, fingerprint })
+        let options = Arc::new(options::read(&document).map_err(|refusal| refusal.in_file(name))?);
+        let meaning = pipeline.canonical().to_string() + &options::canonical(&document);
+        let fingerprint = format!("{:x}", Sha256::digest(meaning));
+        Ok(Self { name: name.to_owned(), root, options, notices, fingerprint })
     }
 
     /// What the file holds that is ignored, in words for the user.
@@ -82,7 +89,7 @@ impl PipelineSpec {
     }
 
     /// A hash of the pipeline that does not depend on the file's name, encoding, layout, comments
-    /// or `options`.
+    /// or ignored `options`.
     pub fn fingerprint(&self) -> String {
         self.fingerprint.clone()
     }
@@ -94,9 +101,15 @@ impl PipelineSpec {
     }
 
     /// Adds the steps to `graph`. No output is created unless every step is accepted.
-    pub fn build(&self, graph: &Graph<'_>, registry: &Registry) -> Result<(), Error> {
-        let built = plan::plan(&self.root, registry).and_then(|steps| build::build(steps, graph));
-        built.map_err(|refusal| refusal.in_file(&self.name))
+    pub fn build<'s>(&self, graph: &Graph<'s>, registry: &Registry) -> Result<(), Error> {
+        let add_steps = |checkpoint: Option<&Checkpoint<'s>>| {
+            plan::plan(&self.root, registry)
+                .and_then(|steps| build::build(steps, graph, &self.options, checkpoint))
+                .map_err(|refusal| refusal.in_file(&self.name))
+        };
+        let Some(folder) = self.options.checkpoint_folder()? else { return add_steps(None) };
+        let storage = self.options.storage()?.unwrap_or_default();
+        Checkpoint::scope(graph, storage, folder, |checkpoint| add_steps(Some(checkpoint)))
     }
 }
 

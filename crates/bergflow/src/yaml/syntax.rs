@@ -3,6 +3,7 @@
 use super::node::{Content, Entry, Node};
 use super::refusal::Refusal;
 use crate::nearest::{unknown, unknown_key, without_value};
+use crate::rows::Options;
 
 pub(super) const MAX_STEPS: usize = 500;
 
@@ -74,8 +75,9 @@ impl Parser {
     pub(super) fn file<'a>(&mut self, file: &'a Node) -> Result<(&'a Node, Group), Refusal> {
         self.check_keys(file, FILE_KEYS)?;
         if let Some(Entry { line, value, .. }) = file.get("options") {
+            let keys = value.entries().iter().map(|option| option.key.as_str());
             let keys: Vec<&str> =
-                value.entries().iter().map(|option| without_value(&option.key)).collect();
+                keys.filter(|key| !Options::KEYS.contains(key)).map(without_value).collect();
             if !keys.is_empty() {
                 let keys = keys.join(", ");
                 self.notice(
