@@ -39,7 +39,7 @@ def test_bqd_02_braces_in_a_value_are_not_expanded(fake):
     fake.write("load", table=f"{fake.dataset}.t_{{a}}_{{b}}", errors=True)
     assert contents(fake) == {"t_x_y": [1]}
     (failed,) = fake.failed_rows()
-    assert failed["failed_row"]["id"] == 0 and "{b}" in failed["error_message"]
+    assert failed["failed_row"]["id"] == 0 and "`a` holds '{'" in failed["error_message"]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_bqd_02_a_value_cannot_leave_the_dataset(fake, method):
 @pytest.mark.parametrize("method", METHODS)
 def test_bqd_02_such_a_value_fails_a_run_with_no_error_output(fake, method):
     fake.arrive({"id": [0], "to": ["other.t"]})
-    assert "other.t" in fake.start_write(method, f"{fake.dataset}.{{to}}").ends(1).stderr
+    assert "`to`" in fake.start_write(method, f"{fake.dataset}.{{to}}").ends(1).stderr
     assert fake.gateway.calls("tables.insert") == []
 
 
