@@ -49,7 +49,9 @@ impl<'s> Source<'s> for ReadFromBigQuery {
         let Self { config, options } = self;
         config.check()?;
         let (client, runtime) = (Client::shared(graph, &options)?, graph.context().runtime()?);
-        let plan = graph.shared(|| runtime.block_on(Plan::new(&client, &config, &options)))?;
+        // A failure is shared too, or each worker in turn would sit out the retries.
+        let plan =
+            graph.shared(|| Ok(runtime.block_on(Plan::new(&client, &config, &options))))??;
         let schema = Arc::clone(&plan.schema);
         let scratch = Rc::new(Scratch::new(client.clone(), runtime));
 
