@@ -3,8 +3,8 @@
 use std::task::{Context, Poll};
 
 use bergflow_core::Error;
+use bigquery_storage_api::google::rpc;
 use futures::future::BoxFuture;
-use google_rpc_api::google::rpc;
 use http_body_util::BodyExt;
 use prost_next::Message;
 use tonic::body::Body;

@@ -126,7 +126,7 @@ impl From<Status> for Answer {
 
 #[cfg(test)]
 mod tests {
-    use google_rpc_api::google::rpc;
+    use bigquery_storage_api::google::rpc;
 
     use super::*;
     use crate::api::{RowError, StorageError};
