@@ -53,7 +53,7 @@ impl Mapping {
 
     /// The mapping that readers go by today, whether or not it covers the schema.
     pub fn stored(text: Option<&str>) -> Self {
-        let entries = text.and_then(|text| crate::view::from_json(text).ok());
+        let entries = text.and_then(|text| crate::json::from_json(text).ok());
         Self { entries: entries.unwrap_or_default(), rebuilt: false }
     }
 
