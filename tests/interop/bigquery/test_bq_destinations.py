@@ -91,14 +91,17 @@ def test_bqd_02_such_a_value_fails_a_run_with_no_error_output(fake, method):
     assert fake.gateway.calls("tables.insert") == []
 
 
-def test_bqd_02_a_lone_placeholder_is_the_whole_spec(fake):
-    other = fake.new_dataset()
-    records = [{"id": 0}, {"id": 1}, {"id": 2}, None]
-    specs = [fake.name(), f"{PROJECT}:{other}.t", "bare", fake.name()]
-    fake.arrive({"destination": specs, "record": records})
-    fake.write("load", table="{destination}", only="record", errors=True)
-    assert (fake.ids(), fake.ids(f"{other}.t")) == ([0], [1])
-    assert {row["failed_row"]["destination"] for row in fake.failed_rows()} == {"bare", fake.name()}
+@pytest.mark.parametrize("template", ["{to}", "{to}.t", "ds_{to}.t", "{to}:ds.t", "home.{to}.t"])
+def test_bqd_02_a_template_cannot_leave_the_dataset_to_a_value(fake, template):
+    fake.arrive({"id": [0], "to": ["other"]})
+    fake.assert_refused(fake.start_write("load", template), "cannot choose the dataset")
+
+
+def test_bqd_03_a_null_struct_under_only_is_a_row_error(fake):
+    fake.arrive({"to": ["t", "u"], "record": [{"id": 0}, None]})
+    fake.write("load", table=f"{fake.dataset}.{{to}}", only="record", errors=True)
+    assert contents(fake) == {"t": [0]}
+    assert [row["failed_row"]["to"] for row in fake.failed_rows()] == ["u"]
 
 
 @pytest.mark.parametrize("method", METHODS)

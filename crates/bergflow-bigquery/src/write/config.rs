@@ -17,7 +17,7 @@ const DEFAULT_PERIOD: Duration = Duration::from_secs(5);
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct WriteConfig {
-    /// The table. `{column}` or `{struct.child}` in its name stands for each row's value.
+    /// The table. `{column}` or `{struct.child}` after the dataset stands for each row's value.
     pub table: String,
     /// The only columns to write.
     pub keep: Option<Vec<String>>,

@@ -53,15 +53,18 @@ impl Destination {
                 .map(Self::Fixed)
                 .map_err(|bad| bad_key("table", bad));
         }
-        let template =
-            Template { parts, ending: rest.to_owned(), project: project.map(Into::into) };
-        if !template.is_lone_placeholder() {
-            let example: String =
-                template.parts.iter().flat_map(|(text, _)| [&text[..], "xx"]).collect();
-            TableId::parse(&(example + rest), project)
-                .map_err(|bad| bad_key("table", format!("with values filled in, {bad}")))?;
+        // Values hold no `.`, so the template's last one is where the table's own name starts.
+        let mut later = parts[1..].iter().map(|(text, _)| text.as_str()).chain([rest]);
+        if !parts[0].0.contains('.') || later.any(|text| text.contains('.')) {
+            let problem = "a value cannot choose the dataset or the project; write those out, \
+                           and put placeholders after the last `.`, as in `shop.events_{region}`";
+            return Err(bad_key("table", problem));
         }
-        Ok(Self::Template(template))
+        let example: String = parts.iter().flat_map(|(text, _)| [&text[..], "xx"]).collect();
+        TableId::parse(&(example + rest), project)
+            .map_err(|bad| bad_key("table", format!("with values filled in, {bad}")))?;
+        let project = project.map(str::to_owned);
+        Ok(Self::Template(Template { parts, ending: rest.to_owned(), project }))
     }
 
     pub(super) fn fixed(&self) -> Option<&TableId> {
@@ -80,11 +83,6 @@ impl Destination {
 }
 
 impl Template {
-    /// The one case in which the author has left the dataset and the project to a value.
-    fn is_lone_placeholder(&self) -> bool {
-        self.ending.is_empty() && matches!(&self.parts[..], [(before, _)] if before.is_empty())
-    }
-
     fn route(&self, batch: &RecordBatch) -> Result<Vec<Routed>, ArrowError> {
         let columns = self.parts.iter().map(|(_, placeholder)| placeholder.values(batch));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
@@ -117,8 +115,7 @@ impl Template {
         let mut spec = String::new();
         for ((before, Placeholder { name, .. }), value) in self.parts.iter().zip(values) {
             // A separator would move the row to another dataset, and `$` to a chosen partition.
-            let forbidden = value.chars().find(|&letter| !is_plain(letter));
-            if let Some(letter) = forbidden.filter(|_| !self.is_lone_placeholder()) {
+            if let Some(letter) = value.chars().find(|&letter| !is_plain(letter)) {
                 return Err(format!(
                     "the value of `{name}` holds {letter:?}, and so cannot be in a table's name"
                 ));
@@ -204,12 +201,19 @@ mod tests {
         let name = |a| table("ds.t_{a}_{s.day}", a).unwrap().unwrap();
         assert_eq!(name(Some("eu")), "home.ds.t_eu_2024-03-05");
         assert_eq!(name(None), "home.ds.t__");
-        assert_eq!(table("{a}", Some("other:ds.t")).unwrap().unwrap(), "other.ds.t");
+    }
+
+    #[test]
+    fn bqd_02_a_placeholder_outside_the_tables_name_is_refused() {
+        for template in ["{a}", "{a}.t", "ds_{a}.t", "{a}:ds.t", "proj.{a}.t", "proj.{a}.t_{a}"] {
+            let error = table(template, Some("eu")).unwrap_err().to_string();
+            assert!(error.contains("cannot choose the dataset"), "{template}: {error}");
+        }
     }
 
     #[test]
     fn bqd_02_a_value_neither_expands_nor_redirects() {
-        for template in ["ds.t_{a}", "ds.{a}", "{a}.t", "proj:ds.{a}_x"] {
+        for template in ["ds.t_{a}", "ds.{a}", "proj:ds.{a}_x"] {
             for value in ["{s.day}", "{a}", "x.y", "other:ds", "x/../y", "x$20240305", "x\n"] {
                 assert!(table(template, Some(value)).unwrap().is_err(), "{template} {value}");
             }
