@@ -34,6 +34,12 @@ pub trait Committer: 'static {
         prepared: Vec<Self::Prepared>,
         occasion: Occasion,
     ) -> impl Future<Output = Result<(), Error>>;
+
+    /// Frees what an earlier run had prepared, once the checkpoint no longer holds it. So `commit`
+    /// never meets work that was freed. After a crash, this may be left out.
+    fn retire(&self, _prepared: Vec<Self::Prepared>) -> impl Future<Output = ()> {
+        std::future::ready(())
+    }
 }
 
 /// A [`Committer`] of any type.
@@ -43,6 +49,8 @@ pub(crate) trait StoredCommitter {
         prepared: Vec<Value>,
         occasion: Occasion,
     ) -> LocalBoxFuture<'_, Result<(), Error>>;
+
+    fn retire_stored(&self, prepared: Vec<Value>) -> LocalBoxFuture<'_, ()>;
 }
 
 impl<C: Committer> StoredCommitter for C {
@@ -57,6 +65,12 @@ impl<C: Committer> StoredCommitter for C {
             })?;
             self.commit(prepared, occasion).await
         })
+    }
+
+    fn retire_stored(&self, prepared: Vec<Value>) -> LocalBoxFuture<'_, ()> {
+        // The commit has parsed the same values.
+        let prepared = serde_json::from_value::<Vec<C::Prepared>>(Value::Array(prepared));
+        Box::pin(self.retire(prepared.unwrap_or_default()))
     }
 }
 
@@ -84,7 +98,11 @@ impl Coordinator {
             return Err(CheckpointError::UnknownStep { folder, step }.into());
         }
         self.log.append(Files::new(), &pending).await?;
-        self.publish(pending, Occasion::Recovery).await
+        self.publish(pending.clone(), Occasion::Recovery).await?;
+        for (name, prepared) in pending {
+            self.committers[&name].retire_stored(prepared).await;
+        }
+        Ok(())
     }
 
     pub(crate) async fn commit(

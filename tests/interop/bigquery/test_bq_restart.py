@@ -59,6 +59,26 @@ def test_bqw_07_a_vanished_stream_is_possible_data_loss(fake):
     assert (fake.ids(), fake.pending()) == ([*range(10)], [pending])
 
 
+def test_bqw_07_a_stream_finalized_before_its_flush_is_never_taken_for_flushed(fake):
+    def finalize_first(request, apply):
+        (created,) = fake.gateway.calls("CreateWriteStream")
+        fake.backend.write_api.finalize(created.reply)
+        return apply()
+
+    fake.gateway.on("FlushRows", finalize_first, turns={1})
+    fake.arrive(ids(0, 10))
+    for _ in range(2):
+        assert "possible data loss" in fake.start_write("exactly_once", workers=1).ends(1).stderr
+    assert (fake.ids(), len(fake.pending())) == ([], 1)
+
+
+def test_an_inherited_stream_leaves_the_checkpoint_before_it_is_finalized(fake):
+    kill_at(fake, "FlushRows", applied=False)
+    finalize = fake.hold("FinalizeWriteStream", applied=True)
+    fake.start_write("exactly_once").until(finalize.reached.is_set).kill()
+    assert (fake.ids(), fake.pending()) == ([*range(20)], [])
+
+
 @pytest.mark.parametrize("applied", [False, True], ids=["before_the_append", "after_the_append"])
 def test_bqw_10_at_least_once_loses_nothing_in_a_kill(either, applied):
     kill_at(either, "AppendRows", applied, "at_least_once")

@@ -49,6 +49,16 @@ impl Committer for Flusher {
         let flushes = stream::iter(prepared).map(|rows| self.flush(rows, occasion));
         flushes.buffer_unordered(CONCURRENT_FLUSHES).try_collect().await
     }
+
+    /// Nobody will flush an old stream's tail, so this only frees it sooner.
+    async fn retire(&self, prepared: Vec<Unflushed>) {
+        let finalize = |rows: Unflushed| async move {
+            if let Err(fault) = self.finalize(&rows.stream).await {
+                tracing::debug!("{} stays open until it expires: {fault}", rows.stream);
+            }
+        };
+        stream::iter(prepared).for_each_concurrent(CONCURRENT_FLUSHES, finalize).await;
+    }
 }
 
 impl Flusher {
@@ -63,35 +73,27 @@ impl Flusher {
         let mut may_be_flushed = occasion == Occasion::Recovery;
         loop {
             let call = writes.flush_rows(routed(request.clone(), "write_stream", &rows.stream));
-            let Err(status) = self.channel.in_time(call).await else { break };
+            let Err(status) = self.channel.in_time(call).await else { return Ok(()) };
             match status.code() {
-                Code::AlreadyExists => break,
+                Code::AlreadyExists => return Ok(()),
+                Code::OutOfRange if may_be_flushed => {
+                    return self.confirm(&rows, status.into()).await;
+                }
+                // The stream's length proves nothing here: it counts unflushed rows too.
                 Code::InvalidArgument
                 | Code::NotFound
                 | Code::OutOfRange
-                | Code::FailedPrecondition => {
-                    if may_be_flushed {
-                        return self.confirm(&rows, status.into()).await;
-                    }
-                    return Err(rows.maybe_lost(Fault::from(status)));
-                }
+                | Code::FailedPrecondition => return Err(rows.maybe_lost(Fault::from(status))),
                 _ => {
                     backoff.if_transient(status.into()).await.map_err(|fault| rows.failed(fault))?
                 }
             }
             may_be_flushed = true;
         }
-        // Nobody will flush the old stream's tail, so this only frees it sooner.
-        if occasion == Occasion::Recovery
-            && let Err(fault) = self.finalize(&rows.stream).await
-        {
-            tracing::debug!("{} stays open until it expires: {fault}", rows.stream);
-        }
-        Ok(())
     }
 
-    /// A repeated flush may be refused just for being one. The stream's length tells that from a
-    /// loss, since a stream is never finalized before it is flushed.
+    /// An offset is out of range if it lies past the stream's end, which is a loss, or behind what
+    /// is flushed already. The stream's length tells which.
     async fn confirm(&self, rows: &Unflushed, refusal: Fault) -> Result<(), Error> {
         match self.finalize(&rows.stream).await {
             Ok(count) if count > rows.offset => Ok(()),
