@@ -124,6 +124,18 @@ def test_bql_03_a_copy_whose_reply_is_lost_meets_409(fake):
     assert fake.ids() == expected
 
 
+def test_bql_03_a_job_whose_resend_is_refused_is_looked_up(fake):
+    def lose_reply_and_refuse_the_resend(request, apply):
+        apply()
+        fake.backend.rest_api.expire_uploads()
+        fake.gateway.on("jobs.insert", refuse(StatusCode.PERMISSION_DENIED))
+
+    fake.gateway.on("jobs.upload", lose_reply_and_refuse_the_resend, turns={1})
+    fake.arrive(ids(0, 3))
+    assert fake.write("load").counters["bigquery_rows_written"] == 3
+    assert fake.ids() == [0, 1, 2]
+
+
 @pytest.mark.parametrize(
     "fault", [lose_reply, refuse(StatusCode.UNAVAILABLE)], ids=["lost_reply", "503"]
 )

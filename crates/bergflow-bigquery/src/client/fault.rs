@@ -21,12 +21,14 @@ pub(crate) enum FaultKind {
 #[error("{message}")]
 pub(crate) struct Fault {
     pub(crate) kind: FaultKind,
+    /// Whether an earlier try came before this refusal, and so may have been carried out.
+    pub(super) follows_retry: bool,
     message: String,
 }
 
 impl Fault {
     pub(crate) fn new(kind: FaultKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, follows_retry: false, message: message.to_string() }
     }
 
     /// For a request made while the graph is built, whose refusal means that the config is wrong.
@@ -55,7 +57,16 @@ impl Backoff {
 
     /// Waits if `fault` may pass and there is time left, and otherwise gives it back.
     pub(crate) async fn if_transient(&mut self, fault: Fault) -> Result<(), Fault> {
-        if fault.kind == FaultKind::Transient { self.wait(fault).await } else { Err(fault) }
+        if fault.kind == FaultKind::Transient {
+            self.wait(fault).await
+        } else {
+            Err(self.last(fault))
+        }
+    }
+
+    /// `fault`, as the end of these tries.
+    pub(super) fn last(&self, fault: Fault) -> Fault {
+        Fault { follows_retry: self.attempt > 0, ..fault }
     }
 
     /// Waits if there is time left, and otherwise gives `fault` back.

@@ -54,7 +54,10 @@ impl Client {
             }
             self.count("bigquery_retries", 1);
             // A table takes only a few updates in ten seconds.
-            let is_limited = error["reason"] == "rateLimitExceeded";
+            let is_limited = matches!(
+                error["reason"].as_str(),
+                Some("rateLimitExceeded" | "jobRateLimitExceeded")
+            );
             let pause = Duration::from_secs(if is_limited { 10 } else { 1 });
             tokio::time::sleep(pause.min(self.retry_for)).await;
         }
@@ -72,18 +75,30 @@ impl Client {
             Some(media) => self.upload(job.project, &body, media).await,
             None => self.post(self.url(job.project, &["jobs"]), &body).await,
         };
+        let url_in = |location: Option<&str>| {
+            let mut url = self.url(job.project, &["jobs", id]);
+            if let Some(location) = location {
+                url.query_pairs_mut().append_pair("location", location);
+            }
+            url
+        };
         let mut state = match inserted {
             Ok(state) => state,
             Err(fault) => match fault.kind {
                 FaultKind::AlreadyExists => Value::Null,
                 FaultKind::Transient => return Err(unknown(fault)),
+                // A resend may be refused, as by a quota, before its id is seen to be taken.
+                _ if fault.follows_retry => match self.get(url_in(job.location)).await {
+                    Ok(state) => state,
+                    Err(lookup) if lookup.kind == FaultKind::NotFound => {
+                        return Err(JobFailure::Failed(fault));
+                    }
+                    Err(_) => return Err(unknown(fault)),
+                },
                 _ => return Err(JobFailure::Failed(fault)),
             },
         };
-        let mut url = self.url(job.project, &["jobs", id]);
-        if let Some(location) = state["jobReference"]["location"].as_str().or(job.location) {
-            url.query_pairs_mut().append_pair("location", location);
-        }
+        let url = url_in(state["jobReference"]["location"].as_str().or(job.location));
         let mut polls = 0;
         while state["status"]["state"] != "DONE" {
             tokio::time::sleep(POLLING.wait(polls)).await;

@@ -9,8 +9,14 @@ use url::Url;
 use super::{Client, Fault, FaultKind, describe};
 use crate::table_id::TableId;
 
-const PASSING_REASONS: [&str; 5] =
-    ["backendError", "internalError", "jobBackendError", "jobInternalError", "rateLimitExceeded"];
+const PASSING_REASONS: [&str; 6] = [
+    "backendError",
+    "internalError",
+    "jobBackendError",
+    "jobInternalError",
+    "jobRateLimitExceeded",
+    "rateLimitExceeded",
+];
 
 pub(super) struct Reply {
     pub(super) status: StatusCode,
@@ -117,6 +123,7 @@ mod tests {
             Reply { status, headers: HeaderMap::new(), body }.fault().kind
         };
         assert_eq!(kind(403, "rateLimitExceeded"), FaultKind::Transient);
+        assert_eq!(kind(400, "jobRateLimitExceeded"), FaultKind::Transient);
         assert_eq!(kind(403, "quotaExceeded"), FaultKind::Refused);
         assert_eq!(kind(502, ""), FaultKind::Transient);
         assert_eq!(kind(409, "duplicate"), FaultKind::AlreadyExists);

@@ -61,7 +61,7 @@ impl Client {
                     FaultKind::Transient => false,
                     FaultKind::NotFound => true,
                     FaultKind::Refused if next.is_none() => true,
-                    _ => return Err(fault),
+                    _ => return Err(backoff.last(fault)),
                 };
                 backoff.wait(Fault::new(FaultKind::Transient, fault)).await?;
                 if session_is_gone {
