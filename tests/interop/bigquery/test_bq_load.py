@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from bq_harness import ID, KEY, METHODS, ids
-from google.cloud.bigquery import SchemaField
+from bq_harness import ID, KEY, METHODS, PROJECT, ids
+from google.cloud.bigquery import EncryptionConfiguration, SchemaField, Table
 from grpc import StatusCode
 from services.bigquery.gateway import Remote, lose_reply, refuse
 
@@ -227,6 +227,22 @@ def test_bql_06_truncating_with_no_rows_empties_the_table(fake):
     fake.arrive({"id": pa.array([], pa.int64())})
     fake.write("load", write_disposition="WRITE_TRUNCATE")
     assert (fake.tables(), fake.ids()) == (["t"], [])
+
+
+def test_a_job_names_the_tables_key_without_its_version(fake):
+    table = Table(f"{PROJECT}.{fake.name()}", [ID])
+    table.encryption_configuration = EncryptionConfiguration(f"{KEY}/cryptoKeyVersions/1")
+    fake.client.create_table(table)
+    fake.arrive(ids(0, 3))
+    fake.write("load")
+    (job,) = fake.jobs("load")
+    assert job["configuration"]["load"]["destinationEncryptionConfiguration"] == {"kmsKeyName": KEY}
+
+
+def test_no_table_is_created_for_a_partition(fake):
+    fake.arrive(ids(0, 3))
+    assert "partitioned table" in fake.start_write("load", "t$20240101").ends(1).stderr
+    assert fake.tables() == []
 
 
 def test_a_row_that_a_load_refuses_fails_the_run_despite_an_error_output(fake):

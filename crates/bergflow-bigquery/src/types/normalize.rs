@@ -92,7 +92,10 @@ impl Walk {
             let (data_type, tag, column) = self.value(field.data_type(), tag_of(field))?;
             let mode = if field.is_nullable() { "NULLABLE" } else { "REQUIRED" };
             let column = Column { name: name.to_owned(), mode: Some(mode.to_owned()), ..column };
-            return Ok((tagged(Field::new(name, data_type, field.is_nullable()), tag), column));
+            // A load takes an optional Parquet column into either mode, but may refuse a required
+            // one where an existing table has NULLABLE.
+            let is_optional = field.is_nullable() || self.carrier == Carrier::Parquet;
+            return Ok((tagged(Field::new(name, data_type, is_optional), tag), column));
         };
         if item_of(decoded(item.data_type())).is_some() {
             return Err(self.refuse("is a list of lists or of maps, which BigQuery cannot hold"));

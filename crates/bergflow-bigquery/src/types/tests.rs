@@ -121,6 +121,14 @@ fn writing_what_was_read_makes_the_same_table() {
 }
 
 #[test]
+fn a_required_column_is_staged_as_an_optional_one() {
+    let fields = Fields::from(vec![Field::new("id", T::Int64, false)]);
+    let (staged, columns) = normalize(&fields, Carrier::Parquet).unwrap();
+    assert!(staged[0].is_nullable());
+    assert_eq!(columns[0].mode.as_deref(), Some("REQUIRED"));
+}
+
+#[test]
 fn selected_fields_keep_the_tables_order() {
     let picked = select(&table(), &["User.home".to_owned(), "id".to_owned()]).unwrap();
     assert_eq!(picked.iter().map(|column| &column.name[..]).collect::<Vec<_>>(), ["id", "user"]);

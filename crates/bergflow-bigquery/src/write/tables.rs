@@ -57,6 +57,10 @@ impl Tables {
         let found = match self.client.get(self.client.table_url(table)).await {
             Ok(found) => found,
             Err(fault) if fault.kind != FaultKind::NotFound => return Err(cannot(action, fault)),
+            // A table that is created here has no partitions for the decorator to name.
+            Err(fault) if *table != table.undecorated() => {
+                return Err(cannot(action, format!("{fault}; create the partitioned table first")));
+            }
             Err(_) if self.create == CreateDisposition::CreateIfNeeded => return Ok(None),
             Err(fault) => {
                 return Err(cannot(action, format!("{fault}; CREATE_NEVER forbids creating it")));
@@ -70,6 +74,8 @@ impl Tables {
         }
         let present = LAYOUT_KEYS.into_iter().filter(|key| !found[*key].is_null());
         let own_key = found["encryptionConfiguration"]["kmsKeyName"].as_str();
+        // BigQuery may report the key's version, while jobs and new tables name the key itself.
+        let own_key = own_key.and_then(|name| name.split("/cryptoKeyVersions/").next());
         Ok(Some(Layout {
             definition: present.map(|key| (key.to_owned(), found[key].clone())).collect(),
             kms_key: self.kms_key.as_deref().or(own_key).map(str::to_owned),
