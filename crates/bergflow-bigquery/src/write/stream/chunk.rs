@@ -8,14 +8,14 @@ use bytes::Bytes;
 
 use super::spool::Extent;
 use crate::error::cannot;
-use crate::ipc::encode_batch;
+use crate::ipc::{encode_batch, encode_schema};
 use crate::write::intake::{joined, value_bytes};
 use crate::write::screen::Screen;
 
 const TARGET_BYTES: usize = 2 << 20;
 /// Above this, the estimate was far off, and the rows are cut again.
 const TOLERATED_BYTES: usize = 3 << 20;
-/// With the schema beside it, a request stays under 10 MB.
+/// For a row and the schema, which a connection's first request carries too, to stay under 10 MB.
 const LARGEST_ROW_BYTES: usize = 9_900_000;
 
 /// The rows of one request. A resend has the same rows, or offsets would mean nothing.
@@ -54,7 +54,10 @@ fn cut_into(
         let len = step.min(rows.num_rows() - start);
         let (input, rows) = (input.slice(start, len), rows.slice(start, len));
         let encoded = encode_batch(&rows).map_err(|cause| cannot("encode rows as Arrow", cause))?;
-        let bytes = encoded.len();
+        let mut bytes = encoded.len();
+        if len == 1 && bytes > TOLERATED_BYTES {
+            bytes += encode_schema(rows.schema_ref()).map_err(Error::failed)?.len();
+        }
         if len > 1 && bytes > TOLERATED_BYTES {
             drop(encoded);
             cut_into(bytes.div_ceil(TARGET_BYTES), &input, &rows, screen, chunks)?;

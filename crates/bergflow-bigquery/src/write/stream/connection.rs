@@ -21,7 +21,7 @@ pub(super) enum Answer {
     BadRows(Problems),
     /// Something has been written at this offset.
     OffsetTaken(Fault),
-    /// Nothing was written, as the offset lies past the stream's end.
+    /// Nothing was written, as an earlier request failed or the offset lies past the stream's end.
     OffsetAhead(Fault),
     /// The stream takes no more rows.
     StreamLost(Fault),
@@ -85,6 +85,10 @@ impl From<AppendRowsResponse> for Answer {
         }
         match response.response {
             Some(Response::AppendResult(_)) => Self::Accepted,
+            // In a response, unlike as the call's status, this means that a prior request failed.
+            Some(Response::Error(error)) if error.code == Code::Aborted as i32 => {
+                Self::OffsetAhead(Status::aborted(error.message).into())
+            }
             Some(Response::Error(error)) => {
                 let details = error.encode_to_vec().into();
                 Status::with_details(Code::from_i32(error.code), error.message, details).into()
@@ -152,6 +156,13 @@ mod tests {
         ] {
             assert!(matches!(answer(detail), Answer::Failed(fault) if fault.kind == kind));
         }
+    }
+
+    #[test]
+    fn an_aborted_request_was_not_written_but_an_aborted_call_may_have_been() {
+        let response = refusal(Code::Aborted, StorageErrorCode::Unspecified);
+        assert!(matches!(Answer::from(response), Answer::OffsetAhead(_)));
+        assert!(matches!(Answer::from(Status::aborted("idle")), Answer::Failed(_)));
     }
 
     #[test]
