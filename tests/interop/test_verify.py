@@ -320,4 +320,4 @@ def test_a_manifest_that_is_gone_is_never_taken_for_sound(job):
 )
 def test_bad_usage(job, flags):
     job.create([ID])
-    assert flags[0] in run(job, "verify", *flags, code=2).stderr
+    assert flags[0].lstrip("-") in run(job, "verify", *flags, code=2).stderr

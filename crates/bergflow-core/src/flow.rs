@@ -3,10 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use timely::ExchangeData;
-use timely::dataflow::StreamVec;
 use timely::dataflow::operators::core::feedback::Handle;
+use timely::dataflow::operators::generic::operator::empty;
 use timely::dataflow::operators::vec::{Broadcast, Filter, Map};
 use timely::dataflow::operators::{Concat, ConnectLoop, Exchange, Feedback};
+use timely::dataflow::{Scope, StreamVec};
 
 use crate::{Epoch, Error, Graph, Recovery, Transform, lock};
 
@@ -193,17 +194,34 @@ impl<T> Clone for Collected<T> {
 
 /// Makes an early operator wait until a later one has finished the epoch before.
 #[must_use = "a loop must be closed"]
-pub struct Loop<'s>(Handle<'s, Epoch, Vec<()>>);
+pub struct Loop<'s> {
+    handle: Option<Handle<'s, Epoch, Vec<()>>>,
+    scope: Scope<'s, Epoch>,
+}
 
 impl<'s> Loop<'s> {
     /// The loop, and the flow to give to [`OperatorBuilder::gate`](crate::operator::OperatorBuilder::gate).
     pub fn new(graph: &Graph<'s>) -> (Self, Flow<'s, ()>) {
         let (handle, stream) = graph.scope().feedback(1);
-        (Self(handle), graph.flow(stream, Boundedness::Bounded))
+        (
+            Self { handle: Some(handle), scope: graph.scope() },
+            graph.flow(stream, Boundedness::Bounded),
+        )
     }
 
     /// The gate opens for an epoch once `finished` has passed all earlier ones.
-    pub fn close<T: 'static>(self, finished: Flow<'s, T>) {
-        finished.flat_map(|_| None).stream.connect_loop(self.0);
+    pub fn close<T: 'static>(mut self, finished: Flow<'s, T>) {
+        if let Some(handle) = self.handle.take() {
+            finished.flat_map(|_| None).stream.connect_loop(handle);
+        }
+    }
+}
+
+/// An error while the graph is built can leave a loop open, and timely would panic over it.
+impl Drop for Loop<'_> {
+    fn drop(&mut self) {
+        if let Some(handle) = self.handle.take() {
+            empty(self.scope).connect_loop(handle);
+        }
     }
 }

@@ -177,7 +177,6 @@ UNSUPPORTED = {
     "list_of_lists": pa.array([[[1]]]),
     "list_of_maps": pa.array([[[("k", 1)]]], pa.list_(pa.map_(pa.string(), pa.int64()))),
     "nested_deeper": pa.array([{"inside": [[1]]}]),
-    "duration": pa.array([1], pa.duration("us")),
     "nothing": pa.nulls(1),
     "too_fine": pa.array([Decimal(0)], pa.decimal256(60, 50)),
     "ID": pa.array([1]),

@@ -74,6 +74,8 @@ def test_bql_02_every_type_is_read_back(either, method):
     types = dict(TYPES)
     if method == "load" and isinstance(either.backend, Remote):
         del types["blob"]  # The emulator takes a loaded BYTES column for base64, even in Parquet.
+        # It also loads more than 38 digits through a double.
+        types["fine"] = (pa.decimal128(38, 18), types["fine"][1])
     columns = {name: pa.array([value, None], kind) for name, (kind, value) in types.items()}
     either.arrive(ids(0, 2) | columns)
     either.write(method)

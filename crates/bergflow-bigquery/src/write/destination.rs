@@ -54,8 +54,8 @@ impl Destination {
                 .map_err(|bad| bad_key("table", bad));
         }
         // Values hold no `.`, so the template's last one is where the table's own name starts.
-        let mut later = parts[1..].iter().map(|(text, _)| text.as_str()).chain([rest]);
-        if !parts[0].0.contains('.') || later.any(|text| text.contains('.')) {
+        let later = || parts[1..].iter().map(|(text, _)| text.as_str()).chain([rest]);
+        if !parts[0].0.contains('.') || later().any(|text| text.contains('.')) {
             let problem = "a value cannot choose the dataset or the project; write those out, \
                            and put placeholders after the last `.`, as in `shop.events_{region}`";
             return Err(bad_key("table", problem));

@@ -29,7 +29,7 @@ type Send = Box<dyn FnMut(&Capability<Epoch>)>;
 pub struct OperatorBuilder<'s> {
     graph: Graph<'s>,
     name: String,
-    timely: builder_rc::OperatorBuilder<'s, Epoch>,
+    timely: Slot<'s>,
     clock: Rc<Clock>,
     boundedness: Boundedness,
     /// Of the inputs so far, if there are any.
@@ -51,7 +51,7 @@ impl<'s> OperatorBuilder<'s> {
         Self {
             graph: graph.clone(),
             name: name.to_owned(),
-            timely,
+            timely: Slot { builder: Some(timely), scope: graph.scope() },
             clock: Rc::new(clock),
             boundedness: Boundedness::Bounded,
             recovery: None,
@@ -83,7 +83,7 @@ impl<'s> OperatorBuilder<'s> {
     ) -> Input<T> {
         self.boundedness = self.boundedness.max(flow.boundedness);
         self.recovery = Some(self.recovery.unwrap_or(flow.recovery).merged(flow.recovery));
-        let mut handle = self.timely.new_input(flow.stream, Pipeline);
+        let mut handle = self.timely.builder().new_input(flow.stream, Pipeline);
         let queue = Rc::new(Queue::new(Rc::clone(&self.clock), self.add_port(false)));
         let input = Input(Rc::clone(&queue));
         self.receivers.push(Box::new(move |oldest_wanted| {
@@ -100,7 +100,7 @@ impl<'s> OperatorBuilder<'s> {
 
     /// Makes each epoch wait until `flow` has reached it. See [`Loop`](crate::Loop).
     pub fn gate(&mut self, flow: Flow<'s, ()>) {
-        let mut handle = self.timely.new_input_connection(flow.stream, Pipeline, []);
+        let mut handle = self.timely.builder().new_input_connection(flow.stream, Pipeline, []);
         self.add_port(true);
         self.receivers.push(Box::new(move |_| handle.for_each(|_, _| {})));
     }
@@ -130,7 +130,7 @@ impl<'s> OperatorBuilder<'s> {
         // The operator's own capabilities cover every epoch that it has yet to finish, so the
         // outputs need no connection to the inputs, and an epoch can be finished early.
         let unconnected: [(usize, Antichain<Epoch>); 0] = [];
-        let (mut pusher, stream) = self.timely.new_output_connection(unconnected);
+        let (mut pusher, stream) = self.timely.builder().new_output_connection(unconnected);
         let outbox = Outbox::default();
         let output = Output { outbox: Rc::clone(&outbox), clock: Rc::clone(&self.clock) };
         self.senders.push(Box::new(move |capability| {
@@ -149,7 +149,8 @@ impl<'s> OperatorBuilder<'s> {
         if finished.recovery != Recovery::None {
             self.graph.checkpointed.borrow_mut().push(*finished.stream.name());
         }
-        let Self { graph, name, timely, clock, mut receivers, mut senders, .. } = self;
+        let Self { graph, name, mut timely, clock, mut receivers, mut senders, .. } = self;
+        let timely = timely.take();
         let (context, step) = (graph.context().clone(), graph.step.clone());
         let address = timely.operator_info().address.to_vec();
         let alarm = Arc::new(Alarm {
@@ -195,6 +196,34 @@ impl<'s> OperatorBuilder<'s> {
                 }
             }
         });
+    }
+}
+
+/// The operator's place in the dataflow. An error while the graph is built can leave it unfilled,
+/// and timely would panic over that.
+struct Slot<'s> {
+    builder: Option<builder_rc::OperatorBuilder<'s, Epoch>>,
+    scope: timely::dataflow::Scope<'s, Epoch>,
+}
+
+impl<'s> Slot<'s> {
+    fn builder(&mut self) -> &mut builder_rc::OperatorBuilder<'s, Epoch> {
+        let builder = self.take();
+        self.builder.insert(builder)
+    }
+
+    fn take(&mut self) -> builder_rc::OperatorBuilder<'s, Epoch> {
+        self.builder
+            .take()
+            .unwrap_or_else(|| builder_rc::OperatorBuilder::new(String::new(), self.scope))
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        if let Some(builder) = self.builder.take() {
+            builder.build(|_| |_| {});
+        }
     }
 }
 

@@ -110,3 +110,16 @@ fn an_absurd_number_of_workers_is_refused() {
         assert_eq!(error.kind(), ErrorKind::Config);
     }
 }
+
+#[test]
+fn an_error_while_building_is_reported_even_with_an_operator_or_loop_left_open() {
+    let error = Pipeline::new().workers(2).run(|graph| {
+        let (_open, gate) = bergflow_core::Loop::new(graph);
+        let mut unbuilt = graph.operator("unbuilt");
+        let _input = unbuilt.input(graph.source(Create::new([1]))?);
+        unbuilt.gate(gate);
+        let _output = unbuilt.output::<u32>();
+        Err(Error::config("refused"))
+    });
+    assert_eq!(error.unwrap_err().to_string(), "refused");
+}
