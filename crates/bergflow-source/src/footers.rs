@@ -1,20 +1,15 @@
 //! Reading each file's footer, once.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 
 use bergflow_core::operator::Output;
 use bergflow_core::{Counter, Error, Flow, Transform};
-use bergflow_formats::{FactsReader, FileFacts, Step, read_facts};
-use bergflow_storage::{Storage, Tail, read_local_tail};
+use bergflow_formats::FileFacts;
+use bergflow_storage::Storage;
 use bergflow_table::records::Candidate;
-use bergflow_table::{ReadFault, Rejection, counters, with_file};
-use bytes::Bytes;
+use bergflow_table::{FooterFetcher, ReadFault, Rejection, counters};
 
 use crate::NewFile;
-
-/// A second request costs far more than these bytes do.
-const REMOTE_TAIL_BYTES: u64 = 64 << 10;
-const MAX_GUESSED_TAIL_BYTES: u64 = 4 << 20;
 
 /// Reduces each file to its facts, on the worker that holds it.
 #[derive(Clone, Debug)]
@@ -48,10 +43,9 @@ impl<'s> Transform<'s, NewFile> for ReadFooters {
         let mut input = operator.weighed_input(input, NewFile::byte_len);
         let (files, file_flow) = operator.output();
         let (errors, error_flow) = operator.output();
+        let storage = self.storage;
         let reader = Reader {
-            storage: self.storage,
-            decoder: RefCell::default(),
-            buffer: Cell::default(),
+            footers: FooterFetcher::new(&storage),
             files,
             errors,
             read: [counters::FOOTERS_READ, counters::FILES_READ].map(|name| context.counter(name)),
@@ -62,16 +56,17 @@ impl<'s> Transform<'s, NewFile> for ReadFooters {
         operator.build(async move |mut epochs| {
             let reader = &reader;
             while epochs.next().await.is_some() {
-                let start = |file: NewFile| match reader.read_local(&file).transpose() {
-                    Some(facts) => reader.finish(file, facts).map(|()| None),
-                    None => Ok(Some(async move {
-                        let facts = reader.read(&file).await;
-                        reader.finish(file, facts)?;
-                        reader.report();
-                        Ok(())
-                    })),
-                };
-                input.for_each_concurrent(&epochs, reader.storage.max_in_flight(), start).await?;
+                let start =
+                    |file: NewFile| match reader.footers.read_local(&file.location).transpose() {
+                        Some(facts) => reader.finish(file, facts).map(|()| None),
+                        None => Ok(Some(async move {
+                            let facts = reader.footers.fetch(&file.location, file.size).await;
+                            reader.finish(file, facts)?;
+                            reader.report();
+                            Ok(())
+                        })),
+                    };
+                input.for_each_concurrent(&epochs, storage.max_in_flight(), start).await?;
                 reader.report();
             }
             Ok(())
@@ -81,9 +76,7 @@ impl<'s> Transform<'s, NewFile> for ReadFooters {
 }
 
 struct Reader {
-    storage: Storage,
-    decoder: RefCell<FactsReader>,
-    buffer: Cell<Vec<u8>>,
+    footers: FooterFetcher,
     files: Output<Candidate>,
     errors: Output<Rejection>,
     read: [Counter; 2],
@@ -94,42 +87,6 @@ struct Reader {
 }
 
 impl Reader {
-    /// Reads a local Parquet file on this thread, which costs less than handing it to another.
-    fn read_local(&self, file: &NewFile) -> Result<Option<FileFacts>, ReadFault> {
-        if file.location.local_path().is_none() {
-            return Ok(None);
-        }
-        let (mut decoder, mut buffer) = (self.decoder.borrow_mut(), self.buffer.take());
-        let mut wanted = decoder.usual_tail().min(MAX_GUESSED_TAIL_BYTES);
-        let facts = loop {
-            let size = read_local_tail(&file.location, wanted as usize, &mut buffer)?;
-            match decoder.read_tail(file.location.name(), size, &buffer)? {
-                Step::Done(facts) => break Some(facts),
-                Step::NeedsTail(bytes) => wanted = bytes,
-                Step::NeedsFile => break None,
-            }
-        };
-        self.buffer.set(buffer);
-        Ok(facts)
-    }
-
-    async fn read(&self, file: &NewFile) -> Result<FileFacts, ReadFault> {
-        let (location, mut size) = (&file.location, file.size);
-        let mut wanted =
-            self.decoder.borrow().usual_tail().clamp(REMOTE_TAIL_BYTES, MAX_GUESSED_TAIL_BYTES);
-        let (size, tail): (u64, Bytes) = loop {
-            let Tail { size: found, bytes } =
-                self.storage.read_tail(location, size, wanted).await?;
-            match self.decoder.borrow_mut().read_tail(location.name(), found, &bytes)? {
-                Step::Done(facts) => return Ok(facts),
-                Step::NeedsTail(bytes) => (wanted, size) = (bytes, Some(found)),
-                Step::NeedsFile => break (found, bytes),
-            }
-        };
-        let name = location.name().to_owned();
-        with_file(&self.storage, location, size, tail, move |file| read_facts(&name, file)).await
-    }
-
     fn finish(&self, file: NewFile, facts: Result<FileFacts, ReadFault>) -> Result<(), Error> {
         match facts {
             Ok(facts) => {

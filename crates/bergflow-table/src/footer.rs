@@ -1,6 +1,6 @@
-//! Reading the footers of files that a table has already.
+//! Reading a stored file's facts, in as few requests as its footer allows.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use bergflow_formats::{FactsReader, FileFacts, Step, read_facts};
 use bergflow_storage::{Location, Storage, Tail, read_local_tail};
@@ -15,40 +15,64 @@ const MAX_GUESSED_TAIL_BYTES: u64 = 4 << 20;
 pub struct FooterFetcher {
     storage: Storage,
     decoder: RefCell<FactsReader>,
-    buffer: RefCell<Vec<u8>>,
+    buffer: Cell<Vec<u8>>,
 }
 
 impl FooterFetcher {
     /// Reads through `storage`.
     pub fn new(storage: &Storage) -> Self {
-        Self { storage: storage.clone(), decoder: RefCell::default(), buffer: RefCell::default() }
+        Self { storage: storage.clone(), decoder: RefCell::default(), buffer: Cell::default() }
     }
 
-    /// The facts of the file at `location`. For a local Parquet file the future is ready at once,
-    /// since reading it here costs less than handing it to another thread.
+    /// The facts of the file at `location`, whose `size` a listing may have given. For a local
+    /// Parquet file the future is ready at once.
     pub async fn facts(
+        &self,
+        location: &Location,
+        size: Option<u64>,
+    ) -> Result<FileFacts, ReadFault> {
+        if let Some(facts) = self.read_local(location)? {
+            return Ok(facts);
+        }
+        self.fetch(location, size).await
+    }
+
+    /// Reads a local Parquet file on this thread, which costs less than handing it to another.
+    /// Any other file gives `None`, and is left to [`fetch`](Self::fetch).
+    #[inline]
+    pub fn read_local(&self, location: &Location) -> Result<Option<FileFacts>, ReadFault> {
+        if location.local_path().is_none() {
+            return Ok(None);
+        }
+        let (mut decoder, mut buffer) = (self.decoder.borrow_mut(), self.buffer.take());
+        let mut wanted = decoder.usual_tail().min(MAX_GUESSED_TAIL_BYTES);
+        let facts = loop {
+            let size = read_local_tail(location, wanted as usize, &mut buffer)?;
+            match decoder.read_tail(location.name(), size, &buffer)? {
+                Step::Done(facts) => break Some(facts),
+                Step::NeedsTail(bytes) => wanted = bytes,
+                Step::NeedsFile => break None,
+            }
+        };
+        self.buffer.set(buffer);
+        Ok(facts)
+    }
+
+    /// Reads any file, without blocking this thread.
+    pub async fn fetch(
         &self,
         location: &Location,
         mut size: Option<u64>,
     ) -> Result<FileFacts, ReadFault> {
-        let is_local = location.local_path().is_some();
-        let least = if is_local { 0 } else { REMOTE_TAIL_BYTES };
-        let mut wanted = self.decoder.borrow().usual_tail().clamp(least, MAX_GUESSED_TAIL_BYTES);
+        let mut wanted =
+            self.decoder.borrow().usual_tail().clamp(REMOTE_TAIL_BYTES, MAX_GUESSED_TAIL_BYTES);
         let (size, tail) = loop {
-            let (found, tail, step) = if is_local {
-                let mut buffer = self.buffer.borrow_mut();
-                let found = read_local_tail(location, wanted as usize, &mut buffer)?;
-                let step = self.decoder.borrow_mut().read_tail(location.name(), found, &buffer)?;
-                (found, Default::default(), step)
-            } else {
-                let Tail { size, bytes } = self.storage.read_tail(location, size, wanted).await?;
-                let step = self.decoder.borrow_mut().read_tail(location.name(), size, &bytes)?;
-                (size, bytes, step)
-            };
-            match step {
+            let Tail { size: found, bytes, .. } =
+                self.storage.read_tail(location, size, wanted).await?;
+            match self.decoder.borrow_mut().read_tail(location.name(), found, &bytes)? {
                 Step::Done(facts) => return Ok(facts),
                 Step::NeedsTail(bytes) => (wanted, size) = (bytes, Some(found)),
-                Step::NeedsFile => break (found, tail),
+                Step::NeedsFile => break (found, bytes),
             }
         };
         let name = location.name().to_owned();
