@@ -15,15 +15,12 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::{ChunkReader, Length};
 
+use crate::parquet::corrupt;
 use crate::source::Source;
 use crate::{FileFormat, FormatError, RandomAccess};
 
 const BATCH_BYTES: i64 = 4 << 20;
 const MAX_BATCH_ROWS: i64 = 8192;
-
-fn corrupt(cause: impl std::fmt::Display) -> FormatError {
-    FormatError::corrupt(FileFormat::Parquet, cause)
-}
 
 /// Shows `visit` the rows of a Parquet file, while holding about a page per column. Types follow the
 /// Parquet schema alone, and INT96 is read in microseconds.

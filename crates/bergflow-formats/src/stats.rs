@@ -17,6 +17,14 @@ pub enum Scalar<'a> {
     Bytes(&'a [u8]),
 }
 
+/// A decimal's unscaled value, from big-endian two's complement of any length.
+pub(crate) fn unscaled(bytes: &[u8]) -> Option<i128> {
+    let (&first, rest) = bytes.split_first()?;
+    rest.iter().try_fold(i128::from(first as i8), |value, &byte| {
+        Some(value.checked_mul(256)? | i128::from(byte))
+    })
+}
+
 /// What a footer proves about one column over the whole file. `None` means unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]

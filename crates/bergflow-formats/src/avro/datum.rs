@@ -2,6 +2,7 @@
 
 use super::types::{Encoding, Field, Type, TypeId, Types};
 use super::{binary, corrupt};
+use crate::stats::unscaled;
 use crate::{ColumnKind, FormatError, MAX_NESTING, Primitive, Scalar};
 
 /// Values nest deeper than columns: a level may be an array and a record, and types may recurse.
@@ -166,14 +167,6 @@ impl<'a> Rows<'a> {
         }
         Ok(false)
     }
-}
-
-/// Big-endian two's complement, of any length.
-fn unscaled(bytes: &[u8]) -> Option<i128> {
-    let (&first, rest) = bytes.split_first()?;
-    rest.iter().try_fold(i128::from(first as i8), |value, &byte| {
-        Some(value.checked_mul(256)? | i128::from(byte))
-    })
 }
 
 fn no_such_column() -> FormatError {

@@ -12,6 +12,6 @@ pub(crate) use scan::{holds_null, scan_values};
 use crate::{FileFormat, FormatError};
 
 #[cold]
-fn corrupt(cause: impl std::fmt::Display) -> FormatError {
+pub(crate) fn corrupt(cause: impl std::fmt::Display) -> FormatError {
     FormatError::corrupt(FileFormat::Parquet, cause)
 }

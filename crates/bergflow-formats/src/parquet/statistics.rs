@@ -1,5 +1,6 @@
 //! Adding up the statistics of a column's chunks, keeping only what they prove.
 
+use crate::stats::unscaled;
 use crate::{ColumnStats, Scalar};
 
 /// How a column's values are stored, as far as that bears on comparing them.
@@ -32,12 +33,7 @@ impl Encoding {
             Self::Double => Scalar::Float(f64::from_le_bytes(bytes.try_into().ok()?)),
             Self::Decimal32 => Scalar::Decimal(i32::from_le_bytes(bytes.try_into().ok()?).into()),
             Self::Decimal64 => Scalar::Decimal(i64::from_le_bytes(bytes.try_into().ok()?).into()),
-            Self::DecimalBytes => {
-                let sign = i128::from(*bytes.first()? as i8 >> 7);
-                let shift_in =
-                    |high: i128, low: &u8| high.checked_mul(256).map(|v| v | *low as i128);
-                Scalar::Decimal(bytes.iter().try_fold(sign, shift_in)?)
-            }
+            Self::DecimalBytes => Scalar::Decimal(unscaled(bytes)?),
             Self::Bytes => Scalar::Bytes(bytes),
             Self::Unordered => return None,
         })

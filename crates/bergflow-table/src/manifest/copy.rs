@@ -9,16 +9,11 @@ use iceberg::spec::{
 use serde_json::Value as Json;
 
 use super::avro::{ContainerWriter, put_bytes, put_long};
-use super::decode::DELETED;
 use super::kind::Kind;
+use super::schema::{DELETED, EXISTING, NULL, PRESENT, V1_BLOCK_SIZE};
 use super::{FileEntry, ManifestEntries, schema, writer};
 use crate::TableError;
 use crate::records::Partition;
-
-const EXISTING: i64 = 0;
-const NULL: u8 = 0;
-const PRESENT: u8 = 2;
-const V1_BLOCK_SIZE: i64 = 64 << 20;
 
 /// A manifest of existing and deleted entries. Nothing in them is left to be inherited, so sequence
 /// numbers and row ids stay as they were.

@@ -5,11 +5,10 @@ use serde_json::Value as Json;
 
 use super::avro::{ContainerReader, Decoder, Header};
 use super::kind::Kind;
+use super::schema::{ADDED, DELETED};
 use super::{ByField, Contents, FileEntry, ManifestRef};
 use crate::{TableError, Value};
 
-const ADDED: i64 = 1;
-pub(super) const DELETED: i64 = 2;
 /// Stands for a snapshot id or sequence number until the manifest's own replaces it.
 const INHERITED: i64 = i64::MIN;
 

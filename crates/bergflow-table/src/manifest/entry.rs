@@ -6,19 +6,14 @@ use bergflow_formats::{FileFormat, Primitive, Scalar, Stats};
 use iceberg::spec::{FormatVersion, PrimitiveType};
 
 use super::avro::{put_bytes, put_long};
-use super::schema::decimal_bytes;
+use super::schema::{ADDED, NULL, PRESENT, V1_BLOCK_SIZE, decimal_bytes};
 use crate::Value;
 use crate::binding::BoundLeaf;
 use crate::metrics::MetricsMode;
 use crate::records::Entry;
 use crate::value::serialize;
 
-/// The two branches of an optional field.
-const NULL: u8 = 0;
-const PRESENT: u8 = 2;
-const ADDED: i64 = 1;
 const DATA: i64 = 0;
-const V1_BLOCK_SIZE: i64 = 64 << 20;
 
 /// One of an entry's maps from field id to a metric.
 #[derive(Default)]

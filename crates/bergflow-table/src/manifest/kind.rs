@@ -8,8 +8,8 @@ use serde_json::Value as Json;
 use super::avro::{Decoder, put_bytes, put_long};
 use crate::Value;
 
-/// Named types can be reused, so this counts uses.
-const MAX_TYPES: usize = 10_000;
+/// A manifest's schema has a few dozen types. Named ones can be reused, so this counts uses.
+pub(super) const MAX_TYPES: usize = 10_000;
 
 #[derive(Clone, Debug)]
 pub(super) enum Kind {
@@ -153,7 +153,7 @@ impl Compiler {
                     Kind::Array(Arc::new(Kind::Record(pair.into())))
                 }
                 name => {
-                    let (kind, types) = self.named.get(name.rsplit('.').next()?)?;
+                    let (kind, types) = self.named.get(short_name(name))?;
                     self.types += types;
                     return Some(kind.clone());
                 }
@@ -161,11 +161,16 @@ impl Compiler {
             nested @ Json::Object(_) => return self.compile(nested),
             _ => return None,
         };
-        if let Some(name) = schema["name"].as_str().and_then(|name| name.rsplit('.').next()) {
+        if let Some(name) = schema["name"].as_str().map(short_name) {
             self.named.insert(name.to_owned(), (kind.clone(), self.types - before));
         }
         Some(kind)
     }
+}
+
+/// A type's name without its namespace.
+pub(super) fn short_name(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
 }
 
 #[cfg(test)]

@@ -7,12 +7,11 @@ use bergflow_storage::Location;
 use serde_json::Value as Json;
 
 use super::avro::{ContainerReader, ContainerWriter, Decoder};
+use super::kind::{MAX_TYPES, short_name};
+use super::schema::{ADDED, DELETED, EXISTING};
 use super::writer::new_location;
 use super::{EncodedManifest, NewManifest};
 use crate::{TableError, Target};
-
-/// A manifest's schema has a few dozen types. Named ones can be reused, so this counts uses.
-const MAX_TYPES: usize = 10_000;
 
 /// What the snapshot that wrote an entry did with its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,8 +126,8 @@ impl<'a> Fields<'a> {
     fn entry(&self) -> Option<StoredEntry<'a>> {
         Some(StoredEntry {
             status: match self.numbers[STATUS]? {
-                0 | 1 => EntryStatus::Live,
-                2 => EntryStatus::Deleted,
+                EXISTING | ADDED => EntryStatus::Live,
+                DELETED => EntryStatus::Deleted,
                 _ => return None,
             },
             path: str::from_utf8(self.path?).ok()?,
@@ -247,10 +246,6 @@ impl Compiler {
         });
         fields.collect::<Option<_>>().map(Shape::Record)
     }
-}
-
-fn short_name(name: &str) -> &str {
-    name.rsplit('.').next().unwrap_or(name)
 }
 
 fn array_of(item: Rc<Shape>) -> Shape {

@@ -9,6 +9,17 @@ use serde_json::{Value, json};
 use super::avro::Header;
 use crate::TableView;
 
+// An entry's status.
+pub(super) const EXISTING: i64 = 0;
+pub(super) const ADDED: i64 = 1;
+pub(super) const DELETED: i64 = 2;
+
+// The two branches of an optional field.
+pub(super) const NULL: u8 = 0;
+pub(super) const PRESENT: u8 = 2;
+
+pub(super) const V1_BLOCK_SIZE: i64 = 64 << 20;
+
 pub(super) fn header(table: &TableView) -> serde_json::Result<Header> {
     let entries = [
         ("avro.schema", entry(table.version, partition(table), Vec::new()).to_string()),
