@@ -16,6 +16,7 @@ use crate::release::Found;
 
 /// Why a [`Committer`] is called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Occasion {
     /// This run prepared the work, and has just stored it.
     First,

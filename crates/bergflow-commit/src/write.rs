@@ -66,7 +66,7 @@ impl Writer {
                 .await
                 .map_err(Error::failed)?;
             for encoded in pending.buffer.drain(self.max_files) {
-                let EncodedManifest { manifest, bytes } = encoded.map_err(Error::failed)?;
+                let EncodedManifest { manifest, bytes, .. } = encoded.map_err(Error::failed)?;
                 let (storage, location) =
                     (self.catalog.storage().clone(), manifest.location.clone());
                 let write = async move { Ok(storage.write(&location, bytes.into()).await?) };

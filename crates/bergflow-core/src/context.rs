@@ -107,7 +107,7 @@ impl Context {
     }
 
     /// Whether [`stop`](Self::stop) was called.
-    pub fn is_stopping(&self) -> bool {
+    pub(crate) fn is_stopping(&self) -> bool {
         *self.0.stop.borrow()
     }
 
@@ -135,7 +135,7 @@ impl Context {
     }
 
     /// The warnings so far.
-    pub fn warnings(&self) -> Vec<Warning> {
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
         let warnings = lock(&self.0.warnings);
         let warning = |(message, tally): (&String, &Tally)| Warning {
             message: message.clone(),

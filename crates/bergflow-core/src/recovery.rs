@@ -3,6 +3,7 @@
 /// How much of a flow a checkpoint covers. An operator's outputs follow its inputs, so an operator
 /// must not keep covered records from one epoch to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Recovery {
     /// None of it: a restart may repeat records, or lose them.
     None,

@@ -6,7 +6,7 @@ use std::io;
 use crate::{FileFormat, MAX_NESTING};
 
 /// The largest footer or header that is read.
-pub const MAX_METADATA_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_METADATA_BYTES: u64 = 256 << 20;
 
 /// Why a file cannot be read. The caller knows the file's name and adds it.
 #[derive(Debug, thiserror::Error)]
@@ -29,10 +29,10 @@ pub enum FormatError {
     /// The footer or a column is encrypted.
     #[error("the file is encrypted, and Iceberg readers would lack its keys; decrypt it first")]
     Encrypted,
-    /// The footer or header is above [`MAX_METADATA_BYTES`].
+    /// The footer or header is above 256 MiB.
     #[error("its footer or header takes {0} bytes, above the limit of 256 MiB; split the file")]
     MetadataTooLarge(u64),
-    /// Columns are nested deeper than [`MAX_NESTING`].
+    /// Columns are nested more than 100 deep.
     #[error(
         "its columns are nested more than {MAX_NESTING} deep, which is the limit; flatten them"
     )]

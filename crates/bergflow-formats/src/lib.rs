@@ -17,13 +17,14 @@ mod stats;
 
 pub use avro::decompress_avro_block;
 pub use batches::{footer_property, scan_batches};
-pub use error::{FormatError, MAX_METADATA_BYTES};
+pub use error::FormatError;
+pub(crate) use error::MAX_METADATA_BYTES;
 pub use facts::FileFacts;
 pub use reader::{FactsReader, Step, has_data_suffix, read_facts};
 pub use scan::{ValueVisitor, holds_null, scan_values};
+pub(crate) use schema::MAX_NESTING;
 pub use schema::{
-    Column, ColumnKind, ColumnPath, FileFormat, FileSchema, MAX_NESTING, Primitive, SchemaKey,
-    TimeUnit,
+    Column, ColumnKind, ColumnPath, FileFormat, FileSchema, Primitive, SchemaKey, TimeUnit,
 };
 pub use source::RandomAccess;
 pub use stats::{ColumnStats, Scalar, Stats};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::FormatError;
 
 /// The deepest nesting of columns that is read.
-pub const MAX_NESTING: usize = 100;
+pub(crate) const MAX_NESTING: usize = 100;
 
 pub(crate) const UNSIGNED_LONG: &str = "an unsigned 64-bit integer";
 

@@ -20,8 +20,7 @@ pub struct WatchFiles {
 }
 
 impl WatchFiles {
-    /// The pause between polls unless another is set.
-    pub const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(10);
+    const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(10);
 
     /// Watches one file, folder or glob.
     pub fn new(pattern: impl Into<String>) -> Self {
@@ -33,7 +32,7 @@ impl WatchFiles {
         MatchFiles::all(patterns).into()
     }
 
-    /// The time from the start of one poll to the start of the next.
+    /// The time from the start of one poll to the start of the next. The default is 10 seconds.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.interval = interval;
         self

@@ -14,6 +14,7 @@ pub struct FileInfo {
 
 /// The end of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Tail {
     /// The length of the whole file when it was read.
     pub size: u64,

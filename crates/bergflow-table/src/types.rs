@@ -85,6 +85,7 @@ pub fn type_name(kind: &Type) -> String {
 
 /// Converts times from a file's unit to a table's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Rescale {
     /// The units are the same, or it is not a time.
     Same,

@@ -104,6 +104,7 @@ pub enum Difference {
 
 /// The embedded id of a column that the table lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ExtraId {
     /// The file has no ids at all.
     NoIds,

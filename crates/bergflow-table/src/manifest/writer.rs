@@ -76,6 +76,7 @@ impl NewManifest {
 }
 
 /// A manifest that has yet to be stored.
+#[non_exhaustive]
 pub struct EncodedManifest {
     /// Its description.
     pub manifest: NewManifest,

@@ -93,7 +93,7 @@ impl<'s> Step<'s> {
     }
 
     /// Whether any step reads the output with this name.
-    pub fn is_read(&self, output: &str) -> bool {
+    pub(crate) fn is_read(&self, output: &str) -> bool {
         self.read_outputs.iter().any(|&index| self.ports.outputs[index] == output)
     }
 

@@ -132,7 +132,7 @@ fn read_footer(
     storage: &BlockingStorage,
     file: &Location,
 ) -> Result<(u64, ArrowReaderMetadata), Error> {
-    let Tail { size, bytes } = storage.tail(file, TAIL_BYTES)?;
+    let Tail { size, bytes, .. } = storage.tail(file, TAIL_BYTES)?;
     let end = bytes.len().checked_sub(TRAILER_BYTES);
     let end = end.ok_or_else(|| damaged(file, "it is too short"))?;
     let trailer = FooterTail::try_from(&bytes[end..]).map_err(|cause| damaged(file, cause))?;
