@@ -9,6 +9,9 @@ use bergflow_core::{Boundedness, Error, Flow, Recovery, Transform};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+/// Longer than any run, and short enough to add to an `Instant`.
+const LONGEST_PERIOD: Duration = Duration::from_secs(u32::MAX as u64);
+
 /// Regroups a stream into epochs that start at least a period apart, and only when there is
 /// something in them. No record waits longer than the period, unless the gate holds it up.
 #[must_use]
@@ -20,7 +23,7 @@ pub struct Trigger<'s> {
 impl<'s> Trigger<'s> {
     /// A trigger whose epochs also wait for `gate`. See [`Loop`](bergflow_core::Loop).
     pub fn new(period: Duration, gate: Flow<'s, ()>) -> Self {
-        Self { period, gate }
+        Self { period: period.min(LONGEST_PERIOD), gate }
     }
 }
 
