@@ -96,6 +96,16 @@ def test_a_file_that_was_only_touched_is_not_a_change(job, writer):
     assert (changes(sync(job)), metadata(job)) == ((0, 0), before)
 
 
+@pytest.mark.parametrize("mode", ["truncate(4)", "full"])
+def test_another_metrics_mode_does_not_make_a_file_look_changed(job, mode):
+    path = job.parquet("a.parquet", {"name": ["a long name " * 3, "the last name " * 3]})
+    job.add()
+    modes = {"write.metadata.metrics.default": mode}
+    job.table().transaction().set_properties(modes).commit_transaction()
+    os.utime(path, (time.time() + 60,) * 2)
+    assert changes(sync(job)) == (0, 0)
+
+
 def test_only_entries_under_the_input_are_touched(job):
     job.create([ID]).append(pa.table({"id": [0]}))
     gone, *_ = numbered(job, 1, 2, 3, folder="day")

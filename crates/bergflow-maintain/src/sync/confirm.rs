@@ -17,6 +17,7 @@ use bergflow_table::{
     parse_bound,
 };
 use futures::{StreamExt, stream};
+use iceberg::spec::PrimitiveType;
 use serde::{Deserialize, Serialize};
 
 use super::known::Known;
@@ -157,11 +158,11 @@ impl Judge<'_> {
             .map_err(|cause| ReadFault::Run(cause.into()))?;
 
         // By value, since the column may have been widened, and zeros have no sure sign.
-        let same_bound = |id: i32, old: &Vec<u8>, new: &Vec<u8>| {
-            target
-                .view
-                .primitive(id)
-                .is_none_or(|kind| parse_bound(old, kind) == parse_bound(new, kind))
+        let same_bound = |id: i32, old: &Vec<u8>, new: &Vec<u8>| match target.view.primitive(id) {
+            Some(PrimitiveType::String | PrimitiveType::Binary) => {
+                is_cut_from(old, new) || is_cut_from(new, old)
+            }
+            kind => kind.is_none_or(|kind| parse_bound(old, kind) == parse_bound(new, kind)),
         };
         let same_count = |_: i32, old: &i64, new: &i64| old == new;
         Ok((claimed.rows, claimed.size) == (found.rows, found.size)
@@ -170,6 +171,14 @@ impl Judge<'_> {
             && agree(&claimed.lower_bounds, &found.lower_bounds, same_bound)
             && agree(&claimed.upper_bounds, &found.upper_bounds, same_bound))
     }
+}
+
+/// Whether `short` is `long`, or a bound that a shorter metrics mode would make of it.
+fn is_cut_from(short: &[u8], long: &[u8]) -> bool {
+    let is_raised = |(last, start): (&u8, &[u8])| {
+        long.starts_with(start) && long[start.len()].checked_add(1) == Some(*last)
+    };
+    long.starts_with(short) || short.len() < long.len() && short.split_last().is_some_and(is_raised)
 }
 
 /// Writers differ in which metrics they keep, so only those that both have can differ.
