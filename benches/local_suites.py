@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from collections.abc import Iterator
+from statistics import median
 from functools import partial
 
 import contenders
@@ -124,3 +125,20 @@ def wide(watch: Stopwatch) -> Iterator[Row]:
     """200 files of 500 columns and 50 row groups, against PyIceberg"""
     ours, peer = watch.race(bergflow(WIDE), pyiceberg(WIDE))
     yield faster("200 files of 500 columns and 50 row groups", ours, peer, "PyIceberg", 20)
+
+
+@suite
+def parsers(watch: Stopwatch) -> Iterator[Row]:
+    """the parsers that are written by hand, against the libraries'"""
+    with scratch_folder() as warehouse:
+        add_files(SMALL.path(), warehouse, SMALL.files)
+        folders = [min(SMALL.path().iterdir()), warehouse / "db" / "t" / "metadata"]
+        command = [contenders.RELEASE / "parsers", *folders]
+        runs = [json.loads(execute(command).stdout) for _ in range(watch.runs)]
+    for work, key, library in [
+        ("Decoding a footer", "footer", "parquet"),
+        ("Reading a manifest entry", "entry", "iceberg"),
+    ]:
+        ours, theirs = (median(run[name] for run in runs) for name in (key, f"library_{key}"))
+        measured = f"{ours:.1f} µs against {theirs:.1f} µs"
+        yield Row(work, measured, theirs / ours, f"times as fast as the `{library}` crate")

@@ -43,6 +43,13 @@ pub struct Workers {
     metrics_addr: Option<String>,
 }
 
+/// For the commands that run in one process.
+pub fn hide_cluster_flag(flag: clap::Arg) -> clap::Arg {
+    let cluster_flags = ["hosts", "process", "start_timeout_seconds", "peer_timeout_seconds"];
+    let hidden = cluster_flags.contains(&flag.get_id().as_str());
+    flag.hide(hidden)
+}
+
 /// Parses a span of time, which may have a fraction.
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds =

@@ -1,6 +1,7 @@
 //! The `bergflow` command.
 
 mod add_files;
+mod allocator;
 mod flags;
 mod launch;
 mod lines;
@@ -15,9 +16,6 @@ use std::process::ExitCode;
 
 use bergflow::{Error, ErrorKind};
 use clap::{Parser, Subcommand};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXIT_CODES: &str = "Exit codes:
   0  Every file is registered, skipped, or written to --errors; or a dry run finished
@@ -40,10 +38,10 @@ enum Command {
     #[command(after_help = format!("{}\n\n{EXIT_CODES}", add_files::EXAMPLES))]
     AddFiles(Box<add_files::Arguments>),
     /// Make a table follow a folder: add new files, drop gone ones, and register changed ones again
-    #[command(after_help = format!("{}\n\n{EXIT_CODES}", sync::EXAMPLES))]
+    #[command(mut_args = launch::hide_cluster_flag, after_help = format!("{}\n\n{EXIT_CODES}", sync::EXAMPLES))]
     Sync(Box<sync::Arguments>),
     /// Check any Iceberg table against its files, and optionally repair it
-    #[command(after_help = verify::AFTER_HELP)]
+    #[command(mut_args = launch::hide_cluster_flag, after_help = verify::AFTER_HELP)]
     Verify(Box<verify::Arguments>),
     /// Run a pipeline written in Beam YAML
     Run(run::Arguments),

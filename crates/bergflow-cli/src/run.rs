@@ -28,6 +28,7 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: &Arguments) -> Result<Ending, Error> {
+    crate::allocator::return_memory_at_once();
     terminal::start_logging("info");
     let (spec, registry) = (PipelineSpec::read(&arguments.pipeline)?, Registry::standard());
     spec.notices().iter().for_each(|notice| terminal::tell(format_args!("notice: {notice}")));

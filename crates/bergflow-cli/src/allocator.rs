@@ -1,0 +1,15 @@
+//! The memory allocator.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// `mi_option_purge_delay` in `mimalloc.h`, which the bindings do not name.
+const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
+
+/// By default freed memory is kept for a second, which nearly doubles the peak of a job that moves
+/// rows. Call this before any thread is started.
+#[allow(unsafe_code)]
+pub fn return_memory_at_once() {
+    // SAFETY: setting an option is sound while no other thread uses the allocator's options.
+    unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY, 0) };
+}
