@@ -77,7 +77,10 @@ fn file(number: usize, columns: Vec<Column>, table: &TableView) -> Candidate {
 
 fn existing(new: &NewTable, name: &TableName) -> TableView {
     let mut view = TableView::planned(name, new);
-    view.stored = serde_json::from_str(r#"{"uuid": 1, "metadata_folder": "file:///t"}"#).unwrap();
+    view.stored = serde_json::from_str(
+        r#"{"uuid": 1, "metadata_folder": "file:///t/m", "data_folder": "file:///t/d"}"#,
+    )
+    .unwrap();
     view
 }
 

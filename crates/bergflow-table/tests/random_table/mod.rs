@@ -155,7 +155,7 @@ pub fn field_id(index: usize) -> i32 {
 /// The target for a table that is taken to exist. Nothing is ever stored in it.
 pub fn target(table: &NewTable) -> Arc<Target> {
     let mut view = TableView::planned(&TableName::parse("db.events").unwrap(), table);
-    let stored = r#"{"uuid": 1, "metadata_folder": "file:///warehouse/db/events/metadata"}"#;
+    let stored = r#"{"uuid": 1, "metadata_folder": "file:///warehouse/db/events/metadata", "data_folder": "file:///warehouse/data"}"#;
     view.stored = Some(serde_json::from_str(stored).unwrap());
     Arc::new(Target::new(view, None))
 }
