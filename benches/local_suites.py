@@ -4,8 +4,8 @@ import json
 import shutil
 import sys
 from collections.abc import Iterator
-from statistics import median
 from functools import partial
+from statistics import median
 
 import contenders
 from contenders import ABOMONATION, EVOLVE, add_files, bergflow, floor, pyiceberg, scratch_folder
