@@ -287,7 +287,10 @@ class Vendor:
         response = self.rest.proxy.forward(request)
         asked = "vended-credentials" in request.headers.get("x-iceberg-access-delegation", "")
         if asked and b'"metadata"' in response.body and not catalogs.is_commit(request):
-            return Response.of_json(response.json() | {self.field: self.vend()[self.field]})
+            reply = response.json() | {self.field: self.vend()[self.field]}
+            # The server keeps its tables on local disk, where credentials would never be used.
+            reply["metadata"]["properties"]["write.metadata.path"] = self.s3.url("manifests")
+            return Response.of_json(reply)
         return response
 
     def storage(self, request):
