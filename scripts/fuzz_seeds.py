@@ -46,6 +46,10 @@ def write_parquet(folder: Path) -> None:
     for name, table in tables().items():
         for variant, options in variants.items():
             pq.write_table(table, folder / f"{name}-{variant}", store_schema=False, **options)
+    deltas = {"text": "DELTA_BYTE_ARRAY", "blob": "DELTA_LENGTH_BYTE_ARRAY"}
+    pq.write_table(
+        tables()["others"], folder / "deltas", column_encoding=deltas, **variants["plain"]
+    )
 
 
 def write_orc(folder: Path) -> None:

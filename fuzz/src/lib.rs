@@ -4,14 +4,29 @@
 //! would catch outside the fuzzer, a hang, or a huge allocation.
 
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Arc;
 
-use bergflow_formats::{Column, ColumnKind, ColumnPath, holds_null, read_facts, scan_values};
+use bergflow_formats::{
+    Column, ColumnKind, ColumnPath, FileFormat, holds_null, read_facts, scan_batches, scan_values,
+};
 use bytes::Bytes;
 
 /// A few bytes can validly hold very many columns or rows, and reading them all finds nothing new.
 const MAX_COLUMNS: usize = 32;
 const MAX_ROWS: u64 = 100_000;
+
+/// Lets a dependency's panic unwind, so that it is a finding only if nothing catches it. The
+/// `parquet` crate panics on some damaged pages, which a scan reports as a corrupt file.
+pub fn allow_caught_panics_of_dependencies() {
+    let abort = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        // Cargo gives relative paths to the workspace's own sources alone.
+        if panic.location().is_none_or(|place| Path::new(place.file()).is_relative()) {
+            abort(panic);
+        }
+    }));
+}
 
 /// Reads the facts of the file called `name` and, if it has any, its columns.
 pub fn read_data_file(name: &str, data: &[u8]) {
@@ -25,6 +40,9 @@ pub fn read_data_file(name: &str, data: &[u8]) {
     assert_eq!(facts.null_free().len(), paths.len());
     if facts.rows > MAX_ROWS {
         return;
+    }
+    if facts.schema.format() == FileFormat::Parquet {
+        let _ = scan_batches(file.clone(), &mut |_| ControlFlow::Continue(()));
     }
     for path in paths.iter().take(MAX_COLUMNS) {
         let _ = holds_null(file.clone(), &facts.schema, path);

@@ -1,12 +1,14 @@
 //! Parquet footers and columns.
 
 mod footer;
+mod pages;
 mod scan;
 mod schema;
 mod statistics;
 mod thrift;
 
 pub(crate) use footer::FooterReader;
+pub(crate) use pages::open_pages;
 pub(crate) use scan::{holds_null, scan_values};
 
 use crate::{FileFormat, FormatError};

@@ -10,11 +10,10 @@ use parquet::data_type::{AsBytes, DataType};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
-use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::corrupt;
 use super::schema::Layout;
 use super::statistics::Encoding;
+use super::{corrupt, open_pages};
 use crate::source::Source;
 use crate::{FileSchema, FormatError, Scalar, ValueVisitor};
 
@@ -75,17 +74,14 @@ fn scan(
     // Only the levels of such a column are ever asked for.
     let encoding = if encoding == Encoding::Unordered { Encoding::Bytes } else { encoding };
     for group in metadata.row_groups().iter().filter(|group| group.num_rows() > 0) {
-        let mut chunk = group.column(leaf).clone();
-        if chunk.dictionary_page_offset().is_some_and(|offset| offset <= 0) {
-            chunk =
-                chunk.into_builder().set_dictionary_page_offset(None).build().map_err(corrupt)?;
-        }
-        let (start, len) = chunk.byte_range();
-        let file = Arc::new(Window::new(source, start.saturating_add(len)));
+        let chunk = group.column(leaf);
+        let dictionary = chunk.dictionary_page_offset().filter(|offset| *offset > 0);
+        let start = dictionary.unwrap_or(chunk.data_page_offset());
+        let end = start.saturating_add(chunk.compressed_size()) as u64;
+        let pages = open_pages(Arc::new(Window::new(source, end)), group, leaf).map_err(corrupt)?;
         let rows = group.num_rows() as usize;
-        let pages = SerializedPageReader::new(file, &chunk, rows, None).map_err(corrupt)?;
         let mut batches = Batches { rows, present: chunk.column_descr().max_def_level(), visit };
-        let flow = match get_column_reader(chunk.column_descr_ptr(), Box::new(pages)) {
+        let flow = match get_column_reader(chunk.column_descr_ptr(), pages) {
             ColumnReader::Int96ColumnReader(column) => {
                 batches.read(column, |value| Some(Scalar::Int(value.to_micros())))
             }

@@ -42,7 +42,7 @@ impl<'a> Thrift<'a> {
     }
 
     #[inline(always)]
-    fn varint(&mut self) -> Result<u64, Malformed> {
+    pub(super) fn varint(&mut self) -> Result<u64, Malformed> {
         let (mut value, mut shift) = (0, 0);
         while shift < 64 {
             let byte = self.byte()?;
