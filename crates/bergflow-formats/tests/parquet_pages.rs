@@ -1,4 +1,4 @@
-//! Pages whose counts are false, which the `parquet` library would allocate for.
+//! Pages whose counts or sizes are false, which the `parquet` library would allocate for.
 #![allow(clippy::unwrap_used)]
 
 use std::ops::ControlFlow;
@@ -13,6 +13,7 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 
 const VERSIONS: [WriterVersion; 2] = [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0];
 const DELTAS: [Encoding; 2] = [Encoding::DELTA_LENGTH_BYTE_ARRAY, Encoding::DELTA_BYTE_ARRAY];
+const FALSE_COUNT: &str = "a page claims more values than it holds";
 
 fn word(index: usize) -> String {
     format!("{}{index}", "w".repeat(index % 7))
@@ -36,14 +37,14 @@ fn hundred_words(version: WriterVersion, encoding: Option<Encoding>) -> Bytes {
 }
 
 /// Replaces the `nth` occurrence of `truth`, and expects both scans to refuse the result.
-fn assert_refused(file: &[u8], nth: usize, truth: &[u8], lie: &[u8]) {
+fn assert_refused(file: &[u8], nth: usize, truth: &[u8], lie: &[u8], cause: &str) {
     let at = (0..file.len()).filter(|at| file[*at..].starts_with(truth)).nth(nth).unwrap();
     let file = Arc::new(Bytes::from([&file[..at], lie, &file[at + lie.len()..]].concat()));
     let schema = read_facts("part.parquet", file.clone()).unwrap().schema;
     let of_column = holds_null(file.clone(), &schema, &[0]).unwrap_err();
     let of_rows = scan_batches(file, &mut |_| ControlFlow::Continue(())).unwrap_err();
     for error in [of_column, of_rows] {
-        assert!(error.to_string().contains("a page claims more values than it holds"), "{error}");
+        assert!(error.to_string().contains(cause), "{error}");
     }
 }
 
@@ -53,7 +54,13 @@ fn a_false_count_in_a_page_header_is_refused() {
     let (dictionary_page, data_page) = (0x4c, 0x2c);
     let file = hundred_words(WriterVersion::PARQUET_1_0, None);
     for header in [dictionary_page, data_page] {
-        assert_refused(&file, 0, &[header, 0x15, 0xc8, 0x01], &[header, 0x15, 0xfe, 0x7f]);
+        assert_refused(
+            &file,
+            0,
+            &[header, 0x15, 0xc8, 0x01],
+            &[header, 0x15, 0xfe, 0x7f],
+            FALSE_COUNT,
+        );
     }
 }
 
@@ -63,9 +70,24 @@ fn a_false_count_of_lengths_is_refused() {
         for (encoding, run) in [(DELTAS[0], 0), (DELTAS[1], 0), (DELTAS[1], 1)] {
             // Blocks of 128 in four miniblocks, and then the count.
             let file = hundred_words(version, Some(encoding));
-            assert_refused(&file, run, &[0x80, 0x01, 4, 100], &[0x80, 0x01, 4, 101]);
+            assert_refused(&file, run, &[0x80, 0x01, 4, 100], &[0x80, 0x01, 4, 101], FALSE_COUNT);
         }
     }
+}
+
+#[test]
+fn a_false_page_size_is_refused() {
+    let file = hundred_words(WriterVersion::PARQUET_1_0, Some(Encoding::PLAIN));
+    let two_gib = b"PAR1\x15\x00\x15\xfe\xff\xff\xff\x0f";
+    assert_refused(&file, 0, b"PAR1\x15\x00\x15", two_gib, "more bytes than its column chunk");
+}
+
+#[test]
+fn a_truly_large_page_is_read() {
+    let column = StringArray::from(vec![Some("w".repeat(20 << 20)), None]);
+    let file = Arc::new(write(Arc::new(column), WriterVersion::PARQUET_1_0, Some(Encoding::PLAIN)));
+    let schema = read_facts("part.parquet", file.clone()).unwrap().schema;
+    assert!(holds_null(file, &schema, &[0]).unwrap());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Parquet footers and columns.
 
 mod footer;
+mod page_sizes;
 mod pages;
 mod scan;
 mod schema;

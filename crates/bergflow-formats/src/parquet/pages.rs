@@ -11,6 +11,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::page_sizes::SizeChecked;
 use super::thrift::{Malformed, Thrift};
 
 /// The pages of the physical column `leaf` in `group`.
@@ -24,6 +25,7 @@ pub(crate) fn open_pages<R: ChunkReader + 'static>(
     if chunk.dictionary_page_offset().is_some_and(|offset| offset <= 0) {
         chunk = chunk.into_builder().set_dictionary_page_offset(None).build()?;
     }
+    let file = Arc::new(SizeChecked::new(file, &chunk));
     Ok(Box::new(CheckedPages {
         pages: SerializedPageReader::new(file, &chunk, group.num_rows() as usize, None)?,
         chunk_values: chunk.num_values(),
