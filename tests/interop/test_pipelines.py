@@ -273,6 +273,26 @@ def test_readers_name_the_file_that_is_wrong(job):
     assert "rows.jsonl, line 3: not valid JSON" in stderr
 
 
+def test_a_page_with_a_false_count_is_refused_before_it_is_decoded(job):
+    job.parquet("a.parquet", {"word": [f"w{n}" for n in range(100)]})
+    # A dictionary page's header, whose count says 100 and then 8,191.
+    truth, lie = b"\x4c\x15\xc8\x01", b"\x4c\x15\xfe\x7f"
+    job.path("a.parquet").write_bytes(job.path("a.parquet").read_bytes().replace(truth, lie, 1))
+    stderr = run(job, chain(("ReadFromParquet", {"path": "lake"})), code=1).stderr
+    assert "a.parquet as Parquet" in stderr
+    assert "a page claims more values than it holds" in stderr
+
+
+def test_an_empty_row_group_is_passed_over(job, each_worker_count):
+    table = pa.table({"id": [1, 2]})
+    with pq.ParquetWriter(job.path("a.parquet"), table.schema) as writer:
+        for part in (table.slice(0, 1), table.slice(0, 0), table.slice(1)):
+            writer.write_table(part)
+    assert pq.read_metadata(job.path("a.parquet")).num_row_groups == 3
+    run(job, chain(("ReadFromParquet", {"path": "lake"}), ("WriteToJson", {"path": "out.jsonl"})))
+    assert sorted(row["id"] for row in rows(job, "out.jsonl")) == [1, 2]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_json_lines_as_they_are_saved(job, encoding):
     job.path("in.jsonl").write_bytes('{"a": "Zoë"} \r\n\r\n{"a": null, "b": 2}'.encode(encoding))

@@ -7,17 +7,13 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowGroups,
-};
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
-use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::parquet::{corrupt, open_pages};
+use crate::parquet::{checked_batches, corrupt};
 use crate::source::Source;
 use crate::{FileFormat, FormatError, RandomAccess};
 
@@ -31,12 +27,14 @@ pub fn scan_batches(
     visit: &mut dyn FnMut(RecordBatch) -> ControlFlow<()>,
 ) -> Result<(), FormatError> {
     Source::decode(file, FileFormat::Parquet, |source| {
-        let pages = Pages(source.clone());
+        let pages = Arc::new(Pages(source.clone()));
         let metadata = open(&pages).map_err(corrupt)?;
         let groups = metadata.metadata().row_groups().iter();
         let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
         let rows = (BATCH_BYTES / row_bytes.unwrap_or(1).max(1)).clamp(1, MAX_BATCH_ROWS);
-        for batch in batches(pages, &metadata, rows as usize).map_err(corrupt)? {
+        let leaves = vec![pages; metadata.parquet_schema().num_columns()];
+        let groups = 0..metadata.metadata().num_row_groups();
+        for batch in checked_batches(leaves, &metadata, groups, rows as usize).map_err(corrupt)? {
             if visit(batch.map_err(corrupt)?).is_break() {
                 break;
             }
@@ -73,17 +71,6 @@ fn open(pages: &Pages) -> Result<ArrowReaderMetadata, ParquetError> {
     ArrowReaderMetadata::try_new(Arc::clone(plain.metadata()), options)
 }
 
-fn batches(
-    pages: Pages,
-    metadata: &ArrowReaderMetadata,
-    rows: usize,
-) -> Result<ParquetRecordBatchReader, ParquetError> {
-    let (schema, types) = (metadata.parquet_schema(), metadata.schema().fields());
-    let levels = parquet_to_arrow_field_levels(schema, ProjectionMask::all(), Some(types))?;
-    let file = CheckedFile { pages: Arc::new(pages), metadata: Arc::clone(metadata.metadata()) };
-    ParquetRecordBatchReader::try_new_with_row_groups(&levels, &file, rows, None)
-}
-
 /// Nanoseconds, the default for INT96, silently wrap for a date such as 9999-12-31.
 fn in_micros(field: &FieldRef, is_int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
     let kind = match field.data_type() {
@@ -99,49 +86,6 @@ fn in_micros(field: &FieldRef, is_int96: &mut dyn Iterator<Item = bool>) -> Fiel
     };
     Arc::new(field.as_ref().clone().with_data_type(kind))
 }
-
-/// Gives the Arrow reader only pages that [`open_pages`] has checked.
-#[derive(Clone)]
-struct CheckedFile {
-    pages: Arc<Pages>,
-    metadata: Arc<ParquetMetaData>,
-}
-
-impl RowGroups for CheckedFile {
-    fn num_rows(&self) -> usize {
-        self.row_groups().map(|group| group.num_rows() as usize).fold(0, usize::saturating_add)
-    }
-
-    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
-        Ok(Box::new(Chunks { file: self.clone(), leaf, next_group: 0 }))
-    }
-
-    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(self.metadata.row_groups().iter())
-    }
-
-    fn metadata(&self) -> &ParquetMetaData {
-        &self.metadata
-    }
-}
-
-struct Chunks {
-    file: CheckedFile,
-    leaf: usize,
-    next_group: usize,
-}
-
-impl Iterator for Chunks {
-    type Item = Result<Box<dyn PageReader>, ParquetError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let group = self.file.metadata.row_groups().get(self.next_group)?;
-        self.next_group += 1;
-        Some(open_pages(Arc::clone(&self.file.pages), group, self.leaf))
-    }
-}
-
-impl PageIterator for Chunks {}
 
 struct Pages(Source);
 

@@ -3,13 +3,16 @@
 mod footer;
 mod page_sizes;
 mod pages;
+mod row_groups;
 mod scan;
 mod schema;
 mod statistics;
 mod thrift;
 
 pub(crate) use footer::FooterReader;
-pub(crate) use pages::open_pages;
+use pages::open_pages;
+pub use row_groups::RowGroup;
+pub(crate) use row_groups::checked_batches;
 pub(crate) use scan::{holds_null, scan_values};
 
 use crate::{FileFormat, FormatError};

@@ -1,15 +1,18 @@
 //! `ReadFromParquet`.
 
 use std::fmt::Display;
+use std::iter::StepBy;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bergflow_core::Error;
+use bergflow_formats::RowGroup;
 use bergflow_storage::{Location, Tail};
-use parquet::DecodeResult;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+};
 use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -83,13 +86,9 @@ impl Format for Parquet {
                 self.first
             ))
         })?;
-        let row_groups = (index..footer.metadata().num_row_groups()).step_by(of).collect();
-        let decoder = ParquetPushDecoderBuilder::new_with_metadata(footer)
-            .with_row_groups(row_groups)
-            .with_batch_size(BATCH_ROWS)
-            .build()
-            .map_err(|cause| damaged(&location, cause))?;
-        let mut file = OpenFile { storage: storage.clone(), location, size, decoder, conformer };
+        let groups = (index..footer.metadata().num_row_groups()).step_by(of);
+        let storage = storage.clone();
+        let mut file = OpenFile { storage, location, size, footer, groups, rows: None, conformer };
         Ok(Box::new(std::iter::from_fn(move || file.next_batch().transpose())))
     }
 }
@@ -99,7 +98,9 @@ struct OpenFile {
     storage: BlockingStorage,
     location: Location,
     size: u64,
-    decoder: ParquetPushDecoder,
+    footer: ArrowReaderMetadata,
+    groups: StepBy<Range<usize>>,
+    rows: Option<ParquetRecordBatchReader>,
     conformer: Conformer,
 }
 
@@ -107,22 +108,22 @@ impl OpenFile {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>, Error> {
         let file = &self.location;
         loop {
-            match self.decoder.try_decode().map_err(|cause| damaged(file, cause))? {
-                DecodeResult::NeedsData(ranges) => {
-                    if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
-                        return Err(damaged(file, "a column lies outside the file"));
-                    }
-                    let bytes = self.storage.ranges(file, &ranges)?;
-                    self.decoder
-                        .push_ranges(ranges, bytes)
-                        .map_err(|cause| damaged(file, cause))?;
-                }
-                DecodeResult::Data(batch) => {
-                    let batch = self.conformer.apply(&batch);
-                    return batch.map(Some).map_err(|cause| damaged(file, cause));
-                }
-                DecodeResult::Finished => return Ok(None),
+            if let Some(batch) = self.rows.as_mut().and_then(Iterator::next) {
+                let batch = batch.map_err(|cause| damaged(file, cause))?;
+                let batch = self.conformer.apply(&batch);
+                return batch.map(Some).map_err(|cause| damaged(file, cause));
             }
+            self.rows = None;
+            let Some(index) = self.groups.next() else { return Ok(None) };
+            // Object stores refuse the empty ranges of an empty group.
+            if self.footer.metadata().row_group(index).num_rows() == 0 {
+                continue;
+            }
+            let group = RowGroup::new(self.footer.clone(), index, self.size)
+                .map_err(|cause| damaged(file, cause))?;
+            let chunks = self.storage.ranges(file, group.ranges())?;
+            let rows = group.decode(chunks, BATCH_ROWS).map_err(|cause| damaged(file, cause))?;
+            self.rows = Some(rows);
         }
     }
 }
