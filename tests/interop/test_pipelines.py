@@ -259,6 +259,16 @@ def test_parquet_keeps_its_values(job, each_worker_count):
     }
 
 
+def test_int96_is_read_as_instants_beyond_the_range_of_nanoseconds(job):
+    instants = [datetime.datetime(year, 12, 31, tzinfo=datetime.UTC) for year in (1600, 2024, 9999)]
+    table = pa.table({"at": instants, "all": [instants] * 3})
+    job.parquet("a.parquet", table, use_deprecated_int96_timestamps=True)
+    run(
+        job, chain(("ReadFromParquet", {"path": "lake"}), ("WriteToParquet", {"path": "copy/rows"}))
+    )
+    assert pq.read_table(job.root / "copy").sort_by("at").to_pylist() == table.to_pylist()
+
+
 def test_readers_name_the_file_that_is_wrong(job):
     parquet = chain(("ReadFromParquet", {"path": "lake"}))
     assert "no file matches" in run(job, parquet, code=2).stderr

@@ -61,6 +61,13 @@ def test_a_file_that_spans_three_days_lands_in_three_partitions(job, spark, vers
     assert verify(job, "--deep").findings == []
 
 
+def test_int96_beyond_the_range_of_nanoseconds_survives_a_rewrite(job):
+    moments = [dt.datetime(year, 12, 31, tzinfo=dt.UTC) for year in (1600, 2024, 9999)]
+    job.parquet("spans.parquet", {"ts": moments}, use_deprecated_int96_timestamps=True)
+    assert job.add(REWRITE, *BY_DAY).summary["files_rewritten"] == 1
+    assert sorted(job.table().scan().to_arrow()["ts"].to_pylist()) == moments
+
+
 @pytest.mark.parametrize("existing", [False, True], ids=["new_table", "existing_table"])
 def test_spark_reads_the_right_timestamps_and_unsigned_integers(job, spark, existing):
     micros = [1_577_836_800_123_000, -1000, None]

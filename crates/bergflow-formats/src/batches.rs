@@ -5,30 +5,28 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::parquet::{checked_batches, corrupt};
+use crate::parquet::{checked_batches, corrupt, with_arrow_types};
 use crate::source::Source;
 use crate::{FileFormat, FormatError, RandomAccess};
 
 const BATCH_BYTES: i64 = 4 << 20;
 const MAX_BATCH_ROWS: i64 = 8192;
 
-/// Shows `visit` the rows of a Parquet file, while holding about a page per column. Types follow the
-/// Parquet schema alone, and INT96 is read in microseconds.
+/// Shows `visit` the rows of a Parquet file, while holding about a page per column. Types are those
+/// of [`with_arrow_types`].
 pub fn scan_batches(
     file: Arc<dyn RandomAccess>,
     visit: &mut dyn FnMut(RecordBatch) -> ControlFlow<()>,
 ) -> Result<(), FormatError> {
     Source::decode(file, FileFormat::Parquet, |source| {
         let pages = Arc::new(Pages(source.clone()));
-        let metadata = open(&pages).map_err(corrupt)?;
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&*pages);
+        let metadata = footer.and_then(with_arrow_types).map_err(corrupt)?;
         let groups = metadata.metadata().row_groups().iter();
         let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
         let rows = (BATCH_BYTES / row_bytes.unwrap_or(1).max(1)).clamp(1, MAX_BATCH_ROWS);
@@ -54,37 +52,6 @@ pub fn footer_property(
         let mut pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
         Ok(pairs.find(|pair| pair.key == key).and_then(|pair| pair.value.clone()))
     })
-}
-
-fn open(pages: &Pages) -> Result<ArrowReaderMetadata, ParquetError> {
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let plain = ArrowReaderMetadata::load(pages, options.clone())?;
-    let leaves = plain.metadata().file_metadata().schema_descr().columns().iter();
-    let is_int96: Vec<bool> = leaves.map(|leaf| leaf.physical_type() == Physical::INT96).collect();
-    if !is_int96.contains(&true) {
-        return Ok(plain);
-    }
-    let mut is_int96 = is_int96.into_iter();
-    let fields: Fields =
-        plain.schema().fields().iter().map(|it| in_micros(it, &mut is_int96)).collect();
-    let options = options.with_schema(Arc::new(Schema::new(fields)));
-    ArrowReaderMetadata::try_new(Arc::clone(plain.metadata()), options)
-}
-
-/// Nanoseconds, the default for INT96, silently wrap for a date such as 9999-12-31.
-fn in_micros(field: &FieldRef, is_int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
-    let kind = match field.data_type() {
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|it| in_micros(it, is_int96)).collect())
-        }
-        DataType::List(element) => DataType::List(in_micros(element, is_int96)),
-        DataType::Map(entries, sorted) => DataType::Map(in_micros(entries, is_int96), *sorted),
-        plain => match is_int96.next() {
-            Some(true) => DataType::Timestamp(TimeUnit::Microsecond, None),
-            _ => plain.clone(),
-        },
-    };
-    Arc::new(field.as_ref().clone().with_data_type(kind))
 }
 
 struct Pages(Source);

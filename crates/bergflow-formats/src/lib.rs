@@ -20,7 +20,7 @@ pub use batches::{footer_property, scan_batches};
 pub use error::FormatError;
 pub(crate) use error::MAX_METADATA_BYTES;
 pub use facts::FileFacts;
-pub use parquet::RowGroup;
+pub use parquet::{RowGroup, with_arrow_types};
 pub use reader::{FactsReader, Step, has_data_suffix, read_facts};
 pub use scan::{ValueVisitor, holds_null, scan_values};
 pub(crate) use schema::MAX_NESTING;

@@ -1,5 +1,6 @@
 //! Parquet footers and columns.
 
+mod arrow_types;
 mod footer;
 mod page_sizes;
 mod pages;
@@ -9,6 +10,7 @@ mod schema;
 mod statistics;
 mod thrift;
 
+pub use arrow_types::with_arrow_types;
 pub(crate) use footer::FooterReader;
 use pages::open_pages;
 pub use row_groups::RowGroup;

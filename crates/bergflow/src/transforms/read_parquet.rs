@@ -8,11 +8,9 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bergflow_core::Error;
-use bergflow_formats::RowGroup;
+use bergflow_formats::{RowGroup, with_arrow_types};
 use bergflow_storage::{Location, Tail};
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
 use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -148,10 +146,7 @@ fn read_footer(
         Some(start) => bytes.slice(start..end),
         None => storage.range(file, body - len as u64, len as u64)?,
     };
-    // Without the writer's own Arrow hints, equal Parquet types are equal Arrow types.
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let footer = ParquetMetaDataReader::decode_metadata(&footer)
-        .and_then(|metadata| ArrowReaderMetadata::try_new(Arc::new(metadata), options));
+    let footer = ParquetMetaDataReader::decode_metadata(&footer).and_then(with_arrow_types);
     Ok((size, footer.map_err(|cause| damaged(file, cause))?))
 }
 
