@@ -12,7 +12,6 @@ mod thrift;
 
 pub use arrow_types::with_arrow_types;
 pub(crate) use footer::FooterReader;
-use pages::open_pages;
 pub use row_groups::RowGroup;
 pub(crate) use row_groups::checked_batches;
 pub(crate) use scan::{holds_null, scan_values};

@@ -2,20 +2,37 @@
 //!
 //! The library allocates on the word of a page's counts, and a failed allocation ends the process.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::page_sizes::SizeChecked;
 use super::thrift::{Malformed, Thrift};
 
+pub(super) const OUTSIDE: &str = "a column lies outside the file";
+
+/// Where a chunk's pages are, if the footer's numbers make a range at all.
+pub(super) fn byte_range(chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
+    let dictionary = chunk.dictionary_page_offset().filter(|offset| *offset > 0);
+    let start = u64::try_from(dictionary.unwrap_or(chunk.data_page_offset()));
+    match (start, u64::try_from(chunk.compressed_size())) {
+        (Ok(start), Ok(len)) => Ok(start..start + len),
+        _ => Err(damaged(OUTSIDE)),
+    }
+}
+
+pub(super) fn damaged(cause: &str) -> ParquetError {
+    ParquetError::General(cause.into())
+}
+
 /// The pages of the physical column `leaf` in `group`.
-pub(crate) fn open_pages<R: ChunkReader + 'static>(
+pub(super) fn open_pages<R: ChunkReader + 'static>(
     file: Arc<R>,
     group: &RowGroupMetaData,
     leaf: usize,
@@ -122,7 +139,7 @@ impl<R: ChunkReader> PageReader for CheckedPages<R> {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         match self.pages.get_next_page()? {
             Some(page) if self.check(&page).is_err() => {
-                Err(ParquetError::General("a page claims more values than it holds".into()))
+                Err(damaged("a page claims more values than it holds"))
             }
             page => Ok(page),
         }

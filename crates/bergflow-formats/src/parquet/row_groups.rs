@@ -7,11 +7,11 @@ use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::column::page::{PageIterator, PageReader};
-use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::errors::Result;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::open_pages;
+use super::pages::{OUTSIDE, byte_range, damaged, open_pages};
 
 /// One row group of a Parquet file, for a caller that fetches its bytes.
 pub struct RowGroup {
@@ -25,9 +25,10 @@ impl RowGroup {
     pub fn new(footer: ArrowReaderMetadata, index: usize, file_size: u64) -> Result<Self> {
         let group = footer.metadata().row_groups().get(index);
         let group = group.ok_or_else(|| damaged("a row group is missing"))?;
-        let inside = |chunk| byte_range(chunk).filter(|range| range.end <= file_size);
-        let ranges: Option<_> = group.columns().iter().map(inside).collect();
-        let ranges = ranges.ok_or_else(|| damaged("a column lies outside the file"))?;
+        let ranges = group.columns().iter().map(byte_range).collect::<Result<Vec<_>>>()?;
+        if ranges.iter().any(|range| range.end > file_size) {
+            return Err(damaged(OUTSIDE));
+        }
         Ok(Self { footer, index, ranges })
     }
 
@@ -42,16 +43,6 @@ impl RowGroup {
         let leaves = fetched.map(|(range, bytes)| Arc::new(Fetched { start: range.start, bytes }));
         checked_batches(leaves.collect(), &self.footer, self.index..self.index + 1, batch_rows)
     }
-}
-
-fn byte_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
-    let dictionary = chunk.dictionary_page_offset().filter(|offset| *offset > 0);
-    let start = u64::try_from(dictionary.unwrap_or(chunk.data_page_offset())).ok()?;
-    Some(start..start + u64::try_from(chunk.compressed_size()).ok()?)
-}
-
-fn damaged(cause: &str) -> ParquetError {
-    ParquetError::General(cause.into())
 }
 
 /// A column chunk in memory, addressed as in its file.

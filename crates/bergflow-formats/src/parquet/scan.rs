@@ -11,9 +11,10 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::corrupt;
+use super::pages::{byte_range, open_pages};
 use super::schema::Layout;
 use super::statistics::Encoding;
-use super::{corrupt, open_pages};
 use crate::source::Source;
 use crate::{FileSchema, FormatError, Scalar, ValueVisitor};
 
@@ -75,9 +76,7 @@ fn scan(
     let encoding = if encoding == Encoding::Unordered { Encoding::Bytes } else { encoding };
     for group in metadata.row_groups().iter().filter(|group| group.num_rows() > 0) {
         let chunk = group.column(leaf);
-        let dictionary = chunk.dictionary_page_offset().filter(|offset| *offset > 0);
-        let start = dictionary.unwrap_or(chunk.data_page_offset());
-        let end = start.saturating_add(chunk.compressed_size()) as u64;
+        let end = byte_range(chunk).map_err(corrupt)?.end;
         let pages = open_pages(Arc::new(Window::new(source, end)), group, leaf).map_err(corrupt)?;
         let rows = group.num_rows() as usize;
         let mut batches = Batches { rows, present: chunk.column_descr().max_def_level(), visit };
