@@ -1,17 +1,19 @@
 //! Avro files, built by hand so that they can be as odd as the format allows.
 #![allow(clippy::unwrap_used)]
 
+mod scanned;
+
 use std::io;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use apache_avro::Codec;
 use bergflow_formats::{
     Column, ColumnKind, FileFacts, FormatError, Primitive, RandomAccess, Scalar, TimeUnit,
-    holds_null, read_facts, scan_values,
+    holds_null, read_facts,
 };
 use bytes::Bytes;
+use scanned::scanned;
 
 const SYNC: &[u8] = b"0123456789abcdef";
 
@@ -69,15 +71,10 @@ fn column(ty: &str) -> Result<Column, FormatError> {
 }
 
 fn scan(file: &Bytes, path: &[usize]) -> Result<String, FormatError> {
-    let mut values = Vec::new();
-    let schema = facts(file)?.schema;
-    scan_values(Arc::new(file.clone()), &schema, path, &mut |value| {
-        values.push(match value {
-            None => "null".to_owned(),
-            Some(Scalar::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
-            Some(other) => format!("{other:?}"),
-        });
-        ControlFlow::Continue(())
+    let values = scanned(file, &facts(file)?.schema, path, |value| match value {
+        None => "null".to_owned(),
+        Some(Scalar::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+        Some(other) => format!("{other:?}"),
     })?;
     Ok(values.join(","))
 }

@@ -2,14 +2,14 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod random_parquet;
+mod scanned;
 
 use std::cmp::Ordering;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use bergflow_formats::{
     Column, ColumnKind, ColumnPath, FactsReader, FileFacts, Primitive, Scalar, Step, holds_null,
-    read_facts, scan_values,
+    read_facts,
 };
 use bytes::Bytes;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
@@ -21,6 +21,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use random_parquet::{Value, all_types, recipes, supported_types};
+use scanned::scanned;
 
 const NAME: &str = "part.parquet";
 /// The footer's length and the closing magic.
@@ -246,14 +247,9 @@ proptest! {
                 continue;
             };
             // As text, NaN equals itself and the two zeros differ.
-            let mut scanned = Vec::new();
-            let scan = scan_values(Arc::new(file.bytes.clone()), &schema, &path, &mut |value| {
-                scanned.push(format!("{value:?}"));
-                ControlFlow::Continue(())
-            });
-            scan.unwrap();
+            let read = scanned(&file.bytes, &schema, &path, |value| format!("{value:?}")).unwrap();
             let written = file.leaves[leaf].slots.iter().map(|slot| format!("{:?}", slot.value));
-            assert_eq!(scanned, written.collect::<Vec<_>>(), "{column:?}");
+            assert_eq!(read, written.collect::<Vec<_>>(), "{column:?}");
         }
     }
 

@@ -1,8 +1,9 @@
 //! The ORC and Avro decoders, held to the libraries' answers on random rows.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod scanned;
+
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use apache_avro::types::Value;
@@ -10,25 +11,16 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray,
 };
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
-use bergflow_formats::{FileSchema, Scalar, holds_null, read_facts, scan_values};
+use bergflow_formats::{Scalar, holds_null, read_facts};
 use bytes::Bytes;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use scanned::scanned;
 
 const SEEDS: u64 = 100;
 
 fn show(value: Option<Scalar<'_>>) -> String {
     format!("{value:?}")
-}
-
-fn scan(file: &Bytes, schema: &FileSchema, path: &[usize]) -> Vec<String> {
-    let mut values = Vec::new();
-    scan_values(Arc::new(file.clone()), schema, path, &mut |value| {
-        values.push(show(value));
-        ControlFlow::Continue(())
-    })
-    .unwrap();
-    values
 }
 
 /// Repeats, slopes, noise and outliers, for each of which ORC has its own kind of run.
@@ -103,7 +95,8 @@ fn orc_columns_equal_the_librarys() {
                 parts.flat_map(|part| (0..part.len()).map(|row| arrow_scalar(part, row))).collect();
             let shown: Vec<_> = values.iter().copied().map(show).collect();
             assert_eq!(facts.rows, values.len() as u64, "seed {seed}");
-            assert_eq!(scan(&file, &facts.schema, &[index]), shown, "seed {seed}");
+            let read = scanned(&file, &facts.schema, &[index], show).unwrap();
+            assert_eq!(read, shown, "seed {seed}");
             let found = holds_null(Arc::new(file.clone()), &facts.schema, &[index]).unwrap();
             assert_eq!(found, values.contains(&None), "seed {seed}");
         }
@@ -191,7 +184,8 @@ fn avro_columns_equal_the_librarys() {
         assert_eq!(facts.rows, rows.len() as u64, "seed {seed}");
         for path in [&[1][..], &[3, 0], &[3, 1]] {
             let shown: Vec<_> = rows.iter().map(|row| show(avro_scalar(row, path))).collect();
-            assert_eq!(scan(&file, &facts.schema, path), shown, "seed {seed}, {path:?}");
+            let read = scanned(&file, &facts.schema, path, show).unwrap();
+            assert_eq!(read, shown, "seed {seed}, {path:?}");
         }
         for path in [&[0, 0][..], &[1], &[2, 1], &[3], &[3, 1]] {
             let expected = rows.iter().any(|row| avro_values(row, path).contains(&&Value::Null));

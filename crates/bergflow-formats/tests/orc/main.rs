@@ -1,22 +1,25 @@
 //! ORC files, built by hand so that each writer's quirks can be reproduced.
 #![allow(clippy::unwrap_used)]
 
-use std::io::Write;
-use std::ops::ControlFlow;
+#[path = "../scanned/mod.rs"]
+mod scanned;
+mod write;
+
 use std::sync::Arc;
 
-use apache_avro::Codec;
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
 use bergflow_formats::{
     ColumnKind, FileFacts, FormatError, Primitive, Scalar, TimeUnit, holds_null, read_facts,
-    scan_values,
 };
 use bytes::Bytes;
 use orc_rust::proto::column_encoding::Kind as Encoding;
 use orc_rust::proto::stream::Kind as StreamKind;
 use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{self, ColumnStatistics, CompressionKind, Type};
-use prost::Message;
+use orc_rust::proto::{self, ColumnStatistics, CompressionKind};
+use scanned::scanned;
+use write::{
+    File, counted, decimal, eight_bits, integers, marked, nested, plain, record, signed, unsigned,
+};
 
 const CODECS: [CompressionKind; 6] = [
     CompressionKind::None,
@@ -27,190 +30,17 @@ const CODECS: [CompressionKind; 6] = [
     CompressionKind::Zstd,
 ];
 
-/// A file of one stripe, in which every column has the same encoding.
-#[derive(Clone)]
-struct File {
-    footer: proto::Footer,
-    rows: u64,
-    streams: Vec<(u32, StreamKind, Vec<u8>)>,
-    encoding: proto::ColumnEncoding,
-    zone: &'static str,
-    codec: CompressionKind,
-    writer_version: u32,
-}
-
-impl File {
-    fn new(types: Vec<Type>, rows: u64) -> Self {
-        Self {
-            footer: proto::Footer { types, number_of_rows: Some(rows), ..Default::default() },
-            rows,
-            streams: Vec::new(),
-            encoding: proto::ColumnEncoding::default(),
-            zone: "UTC",
-            codec: CompressionKind::None,
-            writer_version: 9,
-        }
-    }
-
-    fn of_column(column: Type, rows: u64) -> Self {
-        Self::new(vec![record(&[("c", 1)]), column], rows)
-    }
-
-    /// Ten rows of one column.
-    fn with_statistics(column: Type, statistics: ColumnStatistics) -> Self {
-        let mut file = Self::of_column(column, 10);
-        file.footer.statistics = vec![counted(10), statistics];
-        file
-    }
-
-    fn stream(mut self, column: u32, kind: StreamKind, bytes: impl Into<Vec<u8>>) -> Self {
-        self.streams.push((column, kind, bytes.into()));
-        self
-    }
-
-    fn bytes(&self) -> Bytes {
-        let mut file = b"ORC".to_vec();
-        let mut stripe_footer = proto::StripeFooter {
-            columns: vec![self.encoding.clone(); self.footer.types.len()],
-            writer_timezone: Some(self.zone.to_owned()),
-            ..Default::default()
-        };
-        for (column, kind, plain) in &self.streams {
-            let length = Some(append(&mut file, self.codec, plain));
-            let (kind, column) = (Some(*kind as i32), Some(*column));
-            stripe_footer.streams.push(proto::Stream { kind, column, length });
-        }
-        let data_length = Some(file.len() as u64 - 3);
-        let mut footer = self.footer.clone();
-        footer.stripes.push(proto::StripeInformation {
-            offset: Some(3),
-            data_length,
-            footer_length: Some(append(&mut file, self.codec, &stripe_footer.encode_to_vec())),
-            number_of_rows: Some(self.rows),
-            ..Default::default()
-        });
-        let postscript = proto::PostScript {
-            footer_length: Some(append(&mut file, self.codec, &footer.encode_to_vec())),
-            compression: Some(self.codec as i32),
-            version: vec![0, 12],
-            writer_version: Some(self.writer_version),
-            magic: Some("ORC".to_owned()),
-            ..Default::default()
-        };
-        file.extend(postscript.encode_to_vec());
-        file.push(postscript.encoded_len() as u8);
-        file.into()
-    }
-}
-
-/// Appends `plain` in chunks so small that values straddle them, and returns the stored length.
-fn append(file: &mut Vec<u8>, codec: CompressionKind, plain: &[u8]) -> u64 {
-    let start = file.len();
-    for chunk in plain.chunks(14) {
-        let len = chunk.len() as u8;
-        let mut stored = chunk.to_vec();
-        match codec {
-            CompressionKind::None => {
-                file.extend(stored);
-                continue;
-            }
-            CompressionKind::Zlib => {
-                let level = flate2::Compression::fast();
-                let mut encoder = flate2::write::DeflateEncoder::new(Vec::new(), level);
-                encoder.write_all(chunk).unwrap();
-                stored = encoder.finish().unwrap();
-            }
-            CompressionKind::Snappy => {
-                Codec::Snappy.compress(&mut stored).unwrap();
-                stored.truncate(stored.len() - 4);
-            }
-            CompressionKind::Lzo => {
-                stored.insert(0, len + 17);
-                stored.extend([17, 0, 0]);
-            }
-            CompressionKind::Lz4 => stored.insert(0, len << 4),
-            CompressionKind::Zstd => {
-                Codec::Zstandard(Default::default()).compress(&mut stored).unwrap();
-            }
-        }
-        file.extend_from_slice(&(stored.len() as u32 * 2).to_le_bytes()[..3]);
-        file.extend(stored);
-    }
-    (file.len() - start) as u64
-}
-
-fn plain(kind: Kind) -> Type {
-    Type { kind: Some(kind as i32), ..Default::default() }
-}
-
-fn nested(kind: Kind, subtypes: &[u32]) -> Type {
-    Type { subtypes: subtypes.to_vec(), ..plain(kind) }
-}
-
-fn record(fields: &[(&str, u32)]) -> Type {
-    Type {
-        field_names: fields.iter().map(|field| field.0.to_owned()).collect(),
-        subtypes: fields.iter().map(|field| field.1).collect(),
-        ..plain(Kind::Struct)
-    }
-}
-
-fn marked(kind: Kind, attributes: &[(&str, &str)]) -> Type {
-    let attributes = attributes.iter().map(|&(key, value)| proto::StringPair {
-        key: Some(format!("iceberg.{key}")),
-        value: Some(value.to_owned()),
-    });
-    Type { attributes: attributes.collect(), ..plain(kind) }
-}
-
-fn decimal() -> Type {
-    Type { precision: Some(9), scale: Some(2), ..plain(Kind::Decimal) }
-}
-
-fn counted(non_null: u64) -> ColumnStatistics {
-    ColumnStatistics { number_of_values: Some(non_null), ..Default::default() }
-}
-
-fn integers(non_null: u64, min: i64, max: i64) -> ColumnStatistics {
-    let bounds = proto::IntegerStatistics { minimum: Some(min), maximum: Some(max), sum: None };
-    ColumnStatistics { int_statistics: Some(bounds), ..counted(non_null) }
-}
-
-/// A literal run in the first version of the integer encoding.
-fn unsigned(values: &[u64]) -> Vec<u8> {
-    let mut run = vec![(values.len() as u8).wrapping_neg()];
-    for &value in values {
-        prost::encoding::encode_varint(value, &mut run);
-    }
-    run
-}
-
-fn signed(values: &[i64]) -> Vec<u8> {
-    let zigzag = values.iter().map(|&value| ((value << 1) ^ (value >> 63)) as u64);
-    unsigned(&zigzag.collect::<Vec<_>>())
-}
-
-fn eight_bits(bits: u8) -> [u8; 2] {
-    [0xff, bits]
-}
-
 fn facts(file: &Bytes) -> Result<FileFacts, FormatError> {
     read_facts("part.orc", Arc::new(file.clone()))
 }
 
 fn try_scan(file: &Bytes, path: &[usize]) -> Result<Vec<String>, FormatError> {
-    let mut values = Vec::new();
-    let schema = facts(file)?.schema;
-    scan_values(Arc::new(file.clone()), &schema, path, &mut |value| {
-        values.push(match value {
-            None => "null".to_owned(),
-            Some(Scalar::Int(value)) => value.to_string(),
-            Some(Scalar::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
-            Some(other) => format!("{other:?}"),
-        });
-        ControlFlow::Continue(())
-    })?;
-    Ok(values)
+    scanned(file, &facts(file)?.schema, path, |value| match value {
+        None => "null".to_owned(),
+        Some(Scalar::Int(value)) => value.to_string(),
+        Some(Scalar::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+        Some(other) => format!("{other:?}"),
+    })
 }
 
 fn scan(file: &File, path: &[usize]) -> String {
