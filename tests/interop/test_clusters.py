@@ -1,22 +1,17 @@
-"""Several processes on loopback: `--hosts`, `--process` and scripts/local-cluster."""
+"""Several processes on loopback: `--hosts` and `--process`."""
 
-import json
 import os
 import random
 import signal
 import socket
-import subprocess
 import time
-from contextlib import ExitStack, closing, suppress
-from functools import partial
-from pathlib import Path
+from contextlib import ExitStack, suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from background import (
     WATCH,
-    Background,
     arrive,
     burst,
     commits,
@@ -26,26 +21,8 @@ from background import (
     scrape,
     total,
 )
+from clusters import SOON, fill, shares
 from harness import EVOLVE, ID, ROUTE, live_files
-
-LOCAL_CLUSTER = Path(__file__).parents[2] / "scripts" / "local-cluster"
-SOON = 15  # seconds: well below the default timeouts, and well above those that the tests set
-
-
-@pytest.fixture
-def runs(job):
-    job.workers = 1
-    with closing(Background(job)) as background:
-        yield background
-
-
-def fill(job, count, first=0):
-    ids = range(first, first + count)
-    return [job.parquet(f"part={n % 12}/{n}.parquet", {"id": [n]}) for n in ids]
-
-
-def shares(run, counter):
-    return [counters.get(counter, 0) for counters in run.summary["process_counters"]]
 
 
 def dial(process, address):
@@ -436,107 +413,3 @@ def test_processes_with_different_yaml_pipelines_refuse_each_other(job, runs):
     for process in yaml_cluster(runs, PIPELINE, PIPELINE.replace("db.t", "db.other")):
         assert "another job or config" in process.ends(2, within=SOON).log
     assert not job.exists()
-
-
-SAVED = {
-    "clean": lambda text: text.encode(),
-    "bom": lambda text: text.encode("utf-8-sig"),
-    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
-    "cr": lambda text: text.replace("\n", "\r").encode(),
-    "utf_16_le": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode("utf-16-le"),
-    "utf_16_be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
-    "blank_lines": lambda text: ("\n" + text.replace("\n", "\n\n \t\n")).encode(),
-    "spaces": lambda text: ("  " + text.replace("\n", " \t\u00a0\n  ")).encode(),
-    "no_final_newline": lambda text: text.rstrip().encode(),
-}
-
-
-@pytest.mark.parametrize("saved", SAVED)
-def test_a_hosts_file_and_a_path_list_as_people_save_them(job, runs, saved):
-    names = ["données/été.parquet", "two words/a b.parquet", "日本/語.parquet", "#1/c.parquet"]
-    paths = [job.parquet(name, {"id": [n]}) for n, name in enumerate(names)]
-    job.parquet("unlisted.parquet", {"id": [9]})
-    (job.root / "paths").write_bytes(SAVED[saved]("".join(f"{path}\n" for path in paths)))
-    hosts = "# Zoë's machines\n" + "".join(f"{address}\n" for address in runs.hosts(2))
-    (job.root / "saved-hosts").write_bytes(SAVED[saved](hosts))
-    command = runs.command("--files-from", "paths", inputs=[])
-    first = runs.start([*command, "--hosts", "saved-hosts", "--process", 0])
-    run = runs.result(first, runs.join(command, 1))  # its hosts file is clean
-    assert run.counts == (4, 0, 0)
-    assert {f.file_path for f in live_files(job.table())} == {f"file://{path}" for path in paths}
-
-
-def test_a_path_list_in_another_encoding_is_refused_and_not_misread(job):
-    paths = [job.parquet(name, {"id": [1]}) for name in ("a.parquet", "été.parquet")]
-    (job.root / "paths").write_bytes("".join(f"{path}\n" for path in paths).encode("cp1252"))
-    stderr = job.run("--files-from", job.root / "paths", inputs=[], code=2).stderr
-    assert "line 2" in stderr and "UTF-8" in stderr
-
-
-@pytest.mark.parametrize(
-    ("text", "process", "words"),
-    [
-        ("{0}\n127.0.0.1\n", 0, "`127.0.0.1` is not of the form host:port"),
-        ("{0}\n127.0.0.1:70000\n", 0, "host:port"),
-        ("{0}\n{0}\n", 0, "listed twice"),
-        ("{0}\n{1}\n", 2, "numbered from 0"),
-        ("\n# none yet\n", 0, "0 hosts"),
-    ],
-    ids=["no_port", "bad_port", "twice", "process_out_of_range", "empty"],
-)
-def test_a_bad_hosts_file_is_a_usage_error(job, runs, text, process, words):
-    (job.root / "hosts").write_text(text.format(*free_addresses(2)))
-    log = runs.join(runs.command(), process).ends(2, within=SOON).log
-    assert "--hosts" in log and words in log
-
-
-@pytest.fixture
-def local_cluster(runs):
-    """Starts the script, which must be signalled, not killed, to take its processes with it."""
-
-    def start(count, command, **options):
-        return runs.start([LOCAL_CLUSTER, count, *command[1:]], secret="", **options)
-
-    yield start
-    for script in runs.started:
-        for _ in range(2):
-            script.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                script.wait(SOON)
-
-
-def test_local_cluster_runs_a_job_whose_paths_are_piped_in(job, runs, local_cluster):
-    paths = fill(job, 60)
-    command = runs.command("--files-from", "-", "--snapshot-properties", "by=a b", inputs=[])
-    script = local_cluster(3, command, stdin=subprocess.PIPE)
-    script.communicate("".join(f"{path}\n" for path in paths).encode(), timeout=60)
-    run = runs.result(script)
-    assert (run.counts, len(shares(run, "numFootersRead"))) == ((60, 0, 0), 3)
-    assert job.table().current_snapshot().summary["by"] == "a b"
-
-
-def test_local_cluster_returns_the_exit_code_of_process_0(job, local_cluster):
-    fill(job, 3)
-    job.path("torn.parquet").touch()
-    assert "torn.parquet" in local_cluster(2, job.command()).ends(3).log
-    unreadable = job.command("--files-from", "absent")  # which only process 0 opens
-    assert "absent" in local_cluster(2, unreadable).ends(2, within=SOON).log
-
-
-@pytest.mark.parametrize("how", ["sigterm", "ctrl_c"])
-def test_local_cluster_forwards_a_signal_once(job, runs, local_cluster, how):
-    fill(job, 12)
-    # Tests run in the background inherit an ignored SIGINT, which a shell cannot trap.
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    script = local_cluster(2, runs.command(*WATCH), process_group=0, preexec_fn=heed)
-    script.until(lambda: total(job) == 12)
-    if how == "ctrl_c":
-        os.killpg(script.pid, signal.SIGINT)  # as a terminal does
-    else:
-        script.terminate()
-    assert json.loads(script.ends().out.read_text())["files_added"] == 12
-
-
-@pytest.mark.parametrize("count", ["0", "two", "add-files"])
-def test_local_cluster_explains_its_usage(job, local_cluster, count):
-    assert "usage: scripts/local-cluster N" in local_cluster(count, job.command()).ends(2).log
