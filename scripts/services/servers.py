@@ -67,6 +67,8 @@ def client_environment(
         "AWS_DEFAULT_REGION": S3_REGION,
         "AWS_ENDPOINT_URL": f"http://{s3_address}",
         "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "NO_PROXY": HOST,
         "no_proxy": HOST,
     }

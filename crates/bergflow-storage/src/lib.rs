@@ -49,6 +49,6 @@ pub use listing::{Folder, ListedFile, Page, Resolved};
 pub use local::{read_local_tail, stat_local};
 pub use location::Location;
 pub use pattern::Pattern;
-pub use remote::Renew;
+pub use remote::{AwsClientSettings, Renew};
 pub use retry::RetryPolicy;
 pub use storage::Storage;

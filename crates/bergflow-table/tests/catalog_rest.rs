@@ -321,8 +321,7 @@ async fn signing_does_not_fall_through_to_the_metadata_service() {
             .env_clear()
             .env("BERGFLOW_TEST_CHILD", "1")
             .env("AWS_EC2_METADATA_DISABLED", "true")
-            .env("AWS_METADATA_ENDPOINT", &url)
-            .env("AWS_CONTAINER_CREDENTIALS_FULL_URI", &url)
+            .env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &url)
             .env("AWS_ACCESS_KEY_ID", "")
             .output()
             .unwrap();
@@ -337,7 +336,7 @@ async fn signing_does_not_fall_through_to_the_metadata_service() {
     ];
     let (catalog, _) = serve(&properties, Vec::new());
     let error = catalog.load(&name()).await.unwrap_err();
-    assert!(error.to_string().contains("has no AWS credentials"), "{error}");
+    assert!(error.to_string().contains("there are no AWS credentials"), "{error}");
 
     properties.extend([("client.access-key-id", "KEY"), ("client.secret-access-key", "hunter2")]);
     let (catalog, seen) = serve(&properties, vec![config(), table(1)]);

@@ -13,7 +13,7 @@ import catalogs
 import stores
 from importer import Importer
 from services import servers
-from services.proxy import Proxy
+from services.proxy import Proxy, Response
 
 
 @pytest.fixture(scope="session")
@@ -70,6 +70,20 @@ def local(tmp_path):
 @pytest.fixture
 def s3(minio, proxy_to):
     return stores.S3(proxy_to(minio))
+
+
+@pytest.fixture
+def sts(minio, proxy_to):
+    """MinIO's token service, with the assumed role's ARN that AWS gives and MinIO leaves blank."""
+    proxy = proxy_to(minio)
+
+    def name_the_role(request):
+        reply = proxy.forward(request)
+        arn = b"<Arn>arn:aws:sts::123456789012:assumed-role/lake/session</Arn>"
+        return Response(reply.status, reply.body.replace(b"<Arn></Arn>", arn))
+
+    proxy.handler = name_the_role
+    return proxy
 
 
 @pytest.fixture

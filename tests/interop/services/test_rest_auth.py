@@ -228,7 +228,7 @@ def is_signed(request, credentials, service, region):
     )
 
 
-@pytest.mark.parametrize("source", ["properties", "environment"])
+@pytest.mark.parametrize("source", ["properties", "environment", "profile"])
 def test_sigv4(lake, rest, source):
     lake.properties |= {
         "rest.sigv4-enabled": "true",
@@ -242,11 +242,29 @@ def test_sigv4(lake, rest, source):
         credentials = Credentials("signing-key", "signing-secret")
         lake.properties["rest.access-key-id"] = credentials.access_key
         lake.properties["rest.secret-access-key"] = credentials.secret_key
+    elif source == "profile":
+        credentials = Credentials("profile-key", "signing-secret")
+        del lake.properties["rest.signing-region"]
+        keys = "aws_access_key_id = profile-key\naws_secret_access_key = signing-secret"
+        (lake.scratch / "config").write_text(f"[default]\nregion = eu-west-3\n{keys}\n")
+        unset = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION", "AWS_DEFAULT_REGION"]
+        lake.environment |= dict.fromkeys(unset, "") | {"AWS_CONFIG_FILE": "config"}
     else:
         credentials = Credentials("environment-key", "environment-secret", "session-secret")
         lake.environment["AWS_SESSION_TOKEN"] = credentials.token
     lake.secrets += ["signing-secret", "session-secret"]
     admit_only(rest.proxy, lambda request: is_signed(request, credentials, "glue", "eu-west-3"))
+    lake.add()
+    assert lake.ids() == [1]
+
+
+def test_sigv4_as_an_assumed_role(lake, rest, sts):
+    lake.environment = servers.client_environment(sts.address)
+    lake.properties |= {
+        "rest.sigv4-enabled": "true",
+        "client.assume-role.arn": "arn:minio:iam:::role/lake",
+    }
+    admit_only(rest.proxy, lambda request: "x-amz-security-token" in request.headers)
     lake.add()
     assert lake.ids() == [1]
 

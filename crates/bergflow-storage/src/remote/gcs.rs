@@ -13,6 +13,9 @@ use crate::error::Result;
 use crate::settings::{Settings, keys};
 
 pub(super) fn build(settings: &Settings, grant: Option<&Arc<Grant>>) -> Result<GoogleCloudStorage> {
+    if let Some(key) = settings.get(keys::GCS_ENCRYPTION)? {
+        return Err(key.unsupported("give the bucket a default KMS key"));
+    }
     let mut builder = authenticated(settings, grant)?
         .with_bucket_name(&settings.bucket)
         .with_retry(no_retries())
@@ -28,6 +31,7 @@ fn authenticated(
     grant: Option<&Arc<Grant>>,
 ) -> Result<GoogleCloudStorageBuilder> {
     let builder = GoogleCloudStorageBuilder::new();
+    let mut key_file = None;
     for layer in settings.each_layer() {
         if layer.flag(keys::GCS_NO_AUTH)? == Some(true)
             || layer.text(keys::GCS_AUTH_TYPE)?.as_deref() == Some("UNAUTHENTICATED")
@@ -39,9 +43,16 @@ fn authenticated(
         if let Some(provider) = provider(&layer, grant, credential, keys::GCS_EXPIRY)? {
             return Ok(builder.with_credentials(provider));
         }
-        if let Some(path) = layer.text(keys::GCS_KEY_FILE)? {
-            return Ok(builder.with_service_account_path(path));
+        key_file = layer.text(keys::GCS_KEY_FILE)?;
+        if key_file.is_some() {
+            break;
         }
+    }
+    if let Some(account) = settings.get(keys::GCS_IMPERSONATION)? {
+        return Err(account.unsupported("give a token or a key file of that account"));
+    }
+    if let Some(path) = key_file {
+        return Ok(builder.with_service_account_path(path));
     }
     let options = environment::<GoogleConfigKey>("GOOGLE_").into_iter();
     Ok(options.fold(builder, |builder, (key, value)| builder.with_config(key, value)))

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use object_store::{CredentialProvider, StaticCredentialProvider};
@@ -14,7 +14,7 @@ use crate::settings::keys::Key;
 use crate::settings::{Layer, Settings};
 
 /// How long before its expiry a credential is renewed, unless that is over half its life.
-const RENEWAL_MARGIN_MS: u64 = 5 * 60 * 1000;
+pub(super) const RENEWAL_MARGIN: Duration = Duration::from_secs(5 * 60);
 
 /// Reads a service's credential from one layer of settings.
 type Parse<C> = fn(&Settings) -> Result<Option<C>>;
@@ -27,15 +27,26 @@ pub(super) fn provider<C: fmt::Debug + Send + Sync + 'static>(
     parse: Parse<C>,
     expiry: Key,
 ) -> Result<Option<Provider<C>>> {
-    if let Some(grant) = grant
-        && parse(&layer.only(Layer::Iceberg(grant.current().properties)))?.is_some()
-    {
-        let (grant, bucket) = (Arc::clone(grant), layer.clone());
-        let vended = Vended { grant, bucket, parse, expiry, lease: Mutex::new(None) };
-        return Ok(Some(Arc::new(vended)));
+    if let Some(vended) = vended(layer, grant, parse, expiry)? {
+        return Ok(Some(vended));
     }
     let Some(credential) = parse(layer)? else { return Ok(None) };
     Ok(Some(Arc::new(StaticCredentialProvider::new(credential))))
+}
+
+/// The credentials vended in `grant`, if it has any for this bucket.
+pub(super) fn vended<C: Send + Sync + 'static>(
+    bucket: &Settings,
+    grant: Option<&Arc<Grant>>,
+    parse: Parse<C>,
+    expiry: Key,
+) -> Result<Option<Provider<C>>> {
+    let Some(grant) = grant else { return Ok(None) };
+    if parse(&bucket.only(Layer::Iceberg(grant.current().properties)))?.is_none() {
+        return Ok(None);
+    }
+    let (grant, bucket) = (Arc::clone(grant), bucket.clone());
+    Ok(Some(Arc::new(Vended { grant, bucket, parse, expiry, lease: Mutex::new(None) })))
 }
 
 struct Vended<C> {
@@ -70,7 +81,8 @@ impl<C> Vended<C> {
         let credential = credential.ok_or_else(|| unusable("none are for this store".into()))?;
         let expiry = vended.number(self.expiry).map_err(|error| unusable(error.to_string()))?;
         let expires_at_ms = expiry.unwrap_or(u64::MAX);
-        let margin = RENEWAL_MARGIN_MS.min(expires_at_ms.saturating_sub(now_ms()) / 2);
+        let half_life = expires_at_ms.saturating_sub(now_ms()) / 2;
+        let margin = half_life.min(RENEWAL_MARGIN.as_millis() as u64);
         let lease = Arc::new(Lease {
             issue: issue.number,
             credential: Arc::new(credential),

@@ -4,6 +4,7 @@
 //! listings and conditional writes, and cannot renew vended credentials. [`transport`] turns each
 //! bad exchange into a [`failure::Failure`], and the one loop in [`object`] decides what to do.
 
+mod aws;
 mod azure;
 mod client;
 mod failure;
@@ -18,6 +19,7 @@ mod s3;
 mod transport;
 mod write;
 
+pub use aws::AwsClientSettings;
 pub use grant::Renew;
 pub(crate) use list::{pages, resolve};
 pub(crate) use object::{Object, on_runtime};

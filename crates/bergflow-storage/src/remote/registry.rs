@@ -115,7 +115,7 @@ impl Registry {
     fn settings(&self, grant: Option<&Grant>, authority: &str) -> Settings {
         let vended = grant.map(|grant| &grant.fixed).into_iter();
         let iceberg = vended.chain([&self.overrides, &self.catalog, &self.defaults]);
-        let rest = [Layer::Hadoop(Arc::clone(&self.hadoop)), Layer::Environment];
+        let rest = [Layer::Hadoop(Arc::clone(&self.hadoop)), Layer::Environment, Layer::Profile];
         Settings::new(iceberg.cloned().map(Layer::Iceberg).chain(rest).collect(), authority)
     }
 }

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, AwsCredential};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 
+use super::aws;
 use super::client::{build_error, connector, environment, no_retries};
 use super::grant::Grant;
-use super::lease::provider;
-use crate::error::{Result, StorageError};
+use super::lease::vended;
+use crate::error::Result;
 use crate::settings::{Settings, keys};
+
+const DEFAULT_REGION: &str = "us-east-1";
 
 pub(super) fn build(settings: &Settings, grant: Option<&Arc<Grant>>) -> Result<AmazonS3> {
     let mut builder = environment::<AmazonS3ConfigKey>("AWS_")
@@ -18,14 +21,13 @@ pub(super) fn build(settings: &Settings, grant: Option<&Arc<Grant>>) -> Result<A
         .with_retry(no_retries())
         .with_http_connector(connector(settings)?)
         .with_disable_bulk_delete(true);
-    if let Some(region) = settings.text(keys::S3_REGION)? {
-        builder = builder.with_region(region);
-    }
+    let region = settings.text(keys::S3_REGION)?.unwrap_or_else(|| DEFAULT_REGION.to_owned());
+    builder = builder.with_region(&region);
     if let Some(pays) = settings.flag(keys::S3_REQUESTER_PAYS)? {
         builder = builder.with_request_payer(pays);
     }
     builder = with_endpoint(builder, settings)?;
-    builder = with_credentials(builder, settings, grant)?;
+    builder = with_credentials(builder, settings, &region, grant)?;
     with_encryption(builder, settings)?.build().map_err(|error| build_error(settings, &error))
 }
 
@@ -52,46 +54,26 @@ fn with_endpoint(builder: AmazonS3Builder, settings: &Settings) -> Result<Amazon
 fn with_credentials(
     builder: AmazonS3Builder,
     settings: &Settings,
+    region: &str,
     grant: Option<&Arc<Grant>>,
 ) -> Result<AmazonS3Builder> {
+    let builder = builder.with_skip_signature(false);
+    let mut given = None;
     for layer in settings.each_layer() {
         let classes = layer.text(keys::S3_PROVIDER)?.unwrap_or_default();
         let anonymous_class = classes.contains("Anonymous") && !classes.contains(',');
         if anonymous_class || layer.flag(keys::S3_ANONYMOUS)? == Some(true) {
             return Ok(builder.with_skip_signature(true));
         }
-        if let Some(provider) = provider(&layer, grant, credential, keys::S3_EXPIRY)? {
-            return Ok(builder.with_skip_signature(false).with_credentials(provider));
+        if let Some(vended) = vended(&layer, grant, aws::given_keys, keys::S3_EXPIRY)? {
+            return Ok(builder.with_credentials(vended));
+        }
+        given = aws::given_keys(&layer)?;
+        if given.is_some() {
+            break;
         }
     }
-
-    // object_store does not know this switch, and would ask the metadata service regardless.
-    let is_set = |key: AmazonS3ConfigKey| builder.get_config_value(&key).is_some();
-    let in_environment = is_set(AmazonS3ConfigKey::AccessKeyId)
-        || is_set(AmazonS3ConfigKey::ContainerCredentialsRelativeUri)
-        || (is_set(AmazonS3ConfigKey::WebIdentityTokenFile) && is_set(AmazonS3ConfigKey::RoleArn))
-        || (is_set(AmazonS3ConfigKey::ContainerCredentialsFullUri)
-            && is_set(AmazonS3ConfigKey::ContainerAuthorizationTokenFile));
-    if !in_environment && settings.flag(keys::S3_NO_METADATA)? == Some(true) {
-        return Err(StorageError::config(format!(
-            "no credentials for s3://{}: set s3.access-key-id and s3.secret-access-key, \
-             AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or s3.anonymous=true",
-            settings.bucket
-        )));
-    }
-    Ok(builder)
-}
-
-fn credential(layer: &Settings) -> Result<Option<AwsCredential>> {
-    match (layer.get(keys::S3_KEY_ID)?, layer.get(keys::S3_SECRET)?) {
-        (Some(id), Some(secret)) => {
-            let token = layer.text(keys::S3_TOKEN)?;
-            Ok(Some(AwsCredential { key_id: id.text, secret_key: secret.text, token }))
-        }
-        (Some(id), None) => Err(id.needs("s3.secret-access-key (fs.s3a.secret.key)")),
-        (None, Some(secret)) => Err(secret.needs("s3.access-key-id (fs.s3a.access.key)")),
-        (None, None) => Ok(None),
-    }
+    Ok(builder.with_credentials(aws::provider(settings, region, given)?))
 }
 
 fn with_encryption(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Builder> {

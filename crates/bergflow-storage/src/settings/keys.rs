@@ -1,4 +1,4 @@
-//! Every setting, under its Iceberg, Hadoop and environment names.
+//! Every setting, under its Iceberg, Hadoop, environment and AWS profile names.
 
 type Names = &'static [&'static str];
 
@@ -26,10 +26,11 @@ pub(crate) struct Key {
     pub(super) iceberg: Names,
     pub(super) hadoop: Names,
     pub(super) env: Names,
+    pub(super) profile: Names,
 }
 
 const fn key(form: Form, iceberg: Names) -> Key {
-    Key { form, iceberg, hadoop: &[], env: &[] }
+    Key { form, iceberg, hadoop: &[], env: &[], profile: &[] }
 }
 
 impl Key {
@@ -39,6 +40,10 @@ impl Key {
 
     const fn env(self, env: Names) -> Key {
         Key { env, ..self }
+    }
+
+    const fn profile(self, profile: Names) -> Key {
+        Key { profile, ..self }
     }
 
     /// The setting that a property belongs to, for whichever bucket or account.
@@ -66,7 +71,10 @@ macro_rules! keys {
     };
 }
 
-// Credentials in the environment go straight to object_store, so they have no `env` names here.
+/// Starts the name of each property that is a session tag of the assumed role.
+pub(crate) const ROLE_TAGS: &str = "client.assume-role.tags.";
+
+// Google's and Azure's credentials in the environment go straight to object_store.
 keys! {
     REQUEST_TIMEOUT = key(Form::Timeout, &["io.request-timeout-ms"]);
     RETRIES = key(Form::Count, &["io.retry.num-retries"]);
@@ -75,30 +83,43 @@ keys! {
 
     S3_ENDPOINT = key(Form::Endpoint, &["s3.endpoint"])
         .hadoop(&["fs.s3a.endpoint"])
-        .env(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]);
+        .env(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"])
+        .profile(&["endpoint_url"]);
     S3_TLS = key(Form::Flag, &[]).hadoop(&["fs.s3a.connection.ssl.enabled"]);
-    S3_REGION = key(Form::Region, &["s3.region", "client.region"])
+    S3_REGION = key(Form::Region, &["s3.region", "client.region", "client.assume-role.region"])
         .hadoop(&["fs.s3a.endpoint.region"])
-        .env(&["AWS_REGION", "AWS_DEFAULT_REGION"]);
+        .env(&["AWS_REGION", "AWS_DEFAULT_REGION"])
+        .profile(&["region"]);
     S3_PATH_STYLE = key(Form::Flag, &["s3.path-style-access"])
         .hadoop(&["fs.s3a.path.style.access"]);
     S3_KEY_ID = key(Form::Credential, &["s3.access-key-id", "client.access-key-id"])
-        .hadoop(&["fs.s3a.access.key"]);
+        .hadoop(&["fs.s3a.access.key"])
+        .env(&["AWS_ACCESS_KEY_ID"]);
     S3_SECRET = key(Form::Credential, &["s3.secret-access-key", "client.secret-access-key"])
-        .hadoop(&["fs.s3a.secret.key"]);
+        .hadoop(&["fs.s3a.secret.key"])
+        .env(&["AWS_SECRET_ACCESS_KEY"]);
     S3_TOKEN = key(Form::Credential, &["s3.session-token", "client.session-token"])
-        .hadoop(&["fs.s3a.session.token"]);
+        .hadoop(&["fs.s3a.session.token"])
+        .env(&["AWS_SESSION_TOKEN"]);
     S3_EXPIRY = key(Form::Expiry, &["s3.session-token-expires-at-ms"]);
     S3_ANONYMOUS = key(Form::Flag, &["s3.anonymous"]).env(&["AWS_SKIP_SIGNATURE"]);
     S3_PROVIDER = key(Form::Text, &["client.credentials-provider"])
         .hadoop(&["fs.s3a.aws.credentials.provider"]);
-    S3_NO_METADATA = key(Form::Flag, &[]).env(&["AWS_EC2_METADATA_DISABLED"]);
     S3_REQUESTER_PAYS = key(Form::Flag, &["s3.requester-pays-enabled"])
         .hadoop(&["fs.s3a.requester.pays.enabled"]);
     S3_SSE_TYPE = key(Form::Text, &["s3.sse.type"])
         .hadoop(&["fs.s3a.encryption.algorithm", "fs.s3a.server-side-encryption-algorithm"]);
     S3_SSE_KEY = key(Form::Text, &["s3.sse.key"])
         .hadoop(&["fs.s3a.encryption.key", "fs.s3a.server-side-encryption.key"]);
+
+    AWS_PROFILE = key(Form::Text, &[]).env(&["AWS_PROFILE"]);
+    ROLE_ARN = key(Form::Text, &["client.assume-role.arn"]).hadoop(&["fs.s3a.assumed.role.arn"]);
+    ROLE_EXTERNAL_ID = key(Form::Text, &["client.assume-role.external-id"])
+        .hadoop(&["fs.s3a.assumed.role.external.id"]);
+    ROLE_SESSION_NAME = key(Form::Text, &["client.assume-role.session-name"])
+        .hadoop(&["fs.s3a.assumed.role.session.name"]);
+    ROLE_SECONDS = key(Form::Timeout, &["client.assume-role.timeout-sec"]);
+    ROLE_POLICY = key(Form::Text, &[]).hadoop(&["fs.s3a.assumed.role.policy"]);
 
     GCS_ENDPOINT = key(Form::Endpoint, &["gcs.service.host"])
         .hadoop(&["fs.gs.storage.root.url"])
@@ -111,6 +132,13 @@ keys! {
         "fs.gs.auth.service.account.json.keyfile",
         "google.cloud.auth.service.account.json.keyfile",
     ]);
+    GCS_IMPERSONATION = key(Form::Text, &["gcs.impersonate.service-account"])
+        .hadoop(&["fs.gs.auth.impersonation.service.account"]);
+    GCS_ENCRYPTION = key(
+        Form::Text,
+        &["gcs.encryption-key", "gcs.decryption-key", "gcs.kms-key-name"],
+    )
+    .hadoop(&["fs.gs.encryption.key"]);
 
     AZURE_CONNECTION = key(Form::Connection, &["adls.connection-string"])
         .env(&["AZURE_STORAGE_CONNECTION_STRING"]);

@@ -1,8 +1,9 @@
-//! Looks a setting up in Iceberg properties, Hadoop properties and the environment.
+//! Looks a setting up in Iceberg properties, Hadoop properties, the environment and the AWS profile.
 //!
 //! Nothing here is `Debug`, since any value may be a secret.
 
 pub(crate) mod keys;
+mod profile;
 mod value;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keys::{Form, Key};
+use profile::Profile;
 pub(crate) use value::{Connection, Value};
 
 use crate::RetryPolicy;
@@ -45,6 +47,8 @@ pub(crate) enum Layer {
     Iceberg(Arc<Properties>),
     Hadoop(Arc<Properties>),
     Environment,
+    /// Read only when no other layer has a setting that a profile can hold.
+    Profile,
 }
 
 /// The settings of one bucket. The first layer that has a value wins.
@@ -81,15 +85,17 @@ impl Settings {
 
     pub(crate) fn get(&self, key: Key) -> Result<Option<Value>> {
         for layer in &self.layers {
-            let (names, properties) = match layer {
-                Layer::Iceberg(properties) => (key.iceberg, Some(properties)),
-                Layer::Hadoop(properties) => (key.hadoop, Some(properties)),
-                Layer::Environment => (key.env, None),
+            let names = match layer {
+                Layer::Iceberg(_) => key.iceberg,
+                Layer::Hadoop(_) => key.hadoop,
+                Layer::Environment => key.env,
+                Layer::Profile => key.profile,
             };
             for name in names.iter().flat_map(|name| self.spellings(name)) {
-                let text = match properties {
-                    Some(properties) => properties.get(&name).cloned(),
-                    None => std::env::var(&name).ok(),
+                let text = match layer {
+                    Layer::Iceberg(set) | Layer::Hadoop(set) => set.get(&name).cloned(),
+                    Layer::Environment => std::env::var(&name).ok(),
+                    Layer::Profile => self.profile()?.get(&name),
                 };
                 if let Some(value) = Value::checked(&name, &text.unwrap_or_default(), key.form)? {
                     return Ok(Some(value));
@@ -97,6 +103,22 @@ impl Settings {
             }
         }
         Ok(None)
+    }
+
+    pub(crate) fn profile(&self) -> Result<Profile> {
+        Profile::load(self.only(Layer::Environment).text(keys::AWS_PROFILE)?)
+    }
+
+    /// The Iceberg properties whose names start with `prefix`, by the rest of their names.
+    pub(crate) fn starting_with(&self, prefix: &str) -> Properties {
+        let sets = self.layers.iter().rev().filter_map(|layer| match layer {
+            Layer::Iceberg(set) => Some(set.iter()),
+            _ => None,
+        });
+        let rest = |(name, text): (&String, &String)| {
+            Some((name.strip_prefix(prefix)?.to_owned(), text.clone()))
+        };
+        sets.flatten().filter_map(rest).collect()
     }
 
     pub(crate) fn text(&self, key: Key) -> Result<Option<String>> {

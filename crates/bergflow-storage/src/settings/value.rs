@@ -110,6 +110,10 @@ impl Value {
         StorageError::config(format!("{} must be {expected}", self.name))
     }
 
+    pub(crate) fn unsupported(&self, instead: &str) -> StorageError {
+        StorageError::config(format!("{} is not supported; remove it, and {instead}", self.name))
+    }
+
     pub(crate) fn needs(&self, other: &str) -> StorageError {
         StorageError::config(format!("{} is set without {other}; set both together", self.name))
     }

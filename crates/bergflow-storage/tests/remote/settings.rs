@@ -144,6 +144,29 @@ async fn an_anonymous_write_to_gcs_has_no_token() {
     assert!(!server.seen()[0].to_lowercase().contains("authorization"), "{:?}", server.seen());
 }
 
+#[tokio::test]
+async fn gcs_refuses_another_identity_or_encryption_than_was_asked_for() {
+    let server = Server::replying(Vec::new());
+    for name in [
+        "gcs.impersonate.service-account",
+        "fs.gs.auth.impersonation.service.account",
+        "gcs.encryption-key",
+        "gcs.kms-key-name",
+        "fs.gs.encryption.key",
+    ] {
+        let given = properties(&[
+            ("gcs.service.host", &server.url()),
+            ("fs.gs.auth.service.account.json.keyfile", "missing.json"),
+            (name, "SECRET"),
+        ]);
+        let storage = Storage::new(&given, &given).unwrap();
+        let error = storage.write(&at("gs://b/x"), "v1".into()).await.unwrap_err().to_string();
+        assert!(error.contains(&format!("{name} is not supported")), "{error}");
+        assert!(!error.contains("SECRET"));
+    }
+    assert_eq!(server.seen(), [""; 0]);
+}
+
 /// Runs itself again as a child process, which can be given an environment.
 #[tokio::test]
 async fn a_blank_variable_counts_as_unset() {

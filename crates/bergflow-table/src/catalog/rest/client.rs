@@ -14,7 +14,6 @@ use url::Url;
 
 use super::oauth::{Tokens, bearer};
 use super::settings::{Settings, describe};
-use super::sigv4::Signer;
 use super::transport::{Purpose, Reply, Transport};
 use crate::catalog::config::{Properties, optional};
 use crate::catalog::failure::{Backoff, Effect, Failure};
@@ -44,7 +43,6 @@ pub(super) struct Client {
     tokens: Tokens,
     /// The tokens that came with tables, by the URL that their commits go to.
     table_tokens: Mutex<HashMap<Url, HeaderValue>>,
-    signer: Option<Signer>,
     retry_policy: RetryPolicy,
 }
 
@@ -58,7 +56,6 @@ impl Client {
             transport: Transport::new(&settings, secrets)?,
             tokens: Tokens::new(&settings.oauth),
             table_tokens: Mutex::default(),
-            signer: settings.sigv4.as_ref().map(Signer::new).transpose()?,
             settings,
             retry_policy,
         })
@@ -74,7 +71,6 @@ impl Client {
         if settings.oauth != self.settings.oauth {
             self.tokens = Tokens::new(&settings.oauth);
         }
-        self.signer = settings.sigv4.as_ref().map(Signer::new).transpose()?;
         self.settings = settings;
         Ok(())
     }
@@ -151,7 +147,7 @@ impl Client {
         if let Some(token) = token {
             headers.insert(AUTHORIZATION, token.clone());
         }
-        if let Some(signer) = &self.signer {
+        if let Some(signer) = &self.settings.signer {
             let body = HttpRequestBody::from(request.body.clone().unwrap_or_default());
             let mut signed = HttpRequest::new(body);
             *signed.method_mut() = method.clone();
