@@ -320,7 +320,7 @@ async fn signing_does_not_fall_through_to_the_metadata_service() {
             .args(["--exact", "signing_does_not_fall_through_to_the_metadata_service"])
             .env_clear()
             .env("BERGFLOW_TEST_CHILD", "1")
-            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("AWS_EC2_METADATA_DISABLED", "1")
             .env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &url)
             .env("AWS_ACCESS_KEY_ID", "")
             .output()

@@ -28,6 +28,8 @@ def lake(importer, sqlite, s3, sts, tmp_path):
         "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / ".aws/credentials"),
         "AWS_ACCESS_KEY_ID": "",
         "AWS_SECRET_ACCESS_KEY": "",
+        "AWS_WEB_IDENTITY_TOKEN_FILE": "",
+        "AWS_ROLE_ARN": "",
         "AWS_ENDPOINT_URL": sts.url,
         "RUST_LOG": "trace",
     }
@@ -164,25 +166,35 @@ def test_the_machines_role(lake, s3, sts, minio, kind):
     assert tokens(s3.proxy) == {keys["SessionToken"]}
 
 
-def test_a_misspelt_profile_does_not_fall_back_on_the_machines_role(lake, s3, sts, minio):
-    machine_role(lake, sts, "instance", lambda: temporary_keys(lake, minio))
-    save(lake, "credentials", f"[prod]\n{KEYS}")
-    lake.environment["AWS_PROFILE"] = "prdo"
-    assert "AWS_PROFILE is `prdo`" in lake.add(code=(1, 2)).stderr
+@pytest.mark.parametrize(
+    ("name", "config", "expected"),
+    [
+        ("prdo", f"[profile prod]\n{KEYS}", "AWS_PROFILE must be the name of a profile"),
+        ("prod", "[profile prod]\nregion = eu-west-1", "a profile that has credentials"),
+        ("", f"[default]\nrole_arn = {ROLE}\nsource_profile = prdo", "`prdo` was not defined"),
+        ("", "[default]\nsso_session = absent", "from the profile `default`"),
+    ],
+    ids=["misspelt", "no keys", "misspelt source", "half a sign-on"],
+)
+def test_a_broken_profile_does_not_end_in_the_machines_role(lake, s3, sts, name, config, expected):
+    machine_role(lake, sts, "instance", dict)
+    save(lake, "config", config)
+    lake.environment["AWS_PROFILE"] = name
+    assert expected in lake.add(code=(1, 2)).stderr
     assert not sts.requests and not s3.proxy.requests
 
 
-def test_keys_are_renewed_before_they_expire(lake, s3, sts, minio):
+def test_keys_are_renewed_as_a_run_goes_on(lake, s3, sts, minio):
     def short_lived():
-        expiry = datetime.now(UTC) + timedelta(seconds=2)
-        return temporary_keys(lake, minio) | {"Expiration": expiry.strftime(UTC_TIME)}
+        keys, expiry = temporary_keys(lake, minio), datetime.now(UTC) + timedelta(seconds=6)
+        return keys | {"Expiration": expiry.strftime(UTC_TIME)}
 
-    def slowly(request):
-        time.sleep(1.1)
+    def slow_at_first(request):
+        time.sleep(3.1 if len(sts.requests) == 1 else 0)
         return s3.proxy.forward(request)
 
     machine_role(lake, sts, "container", short_lived)
-    s3.proxy.handler = slowly
+    s3.proxy.handler = slow_at_first
     assert lake.add().counts == (1, 0, 0)
     assert len(tokens(s3.proxy)) > 1
 
@@ -216,25 +228,64 @@ def test_icebergs_role_properties(lake, s3, sts):
     assert None not in tokens(s3.proxy)
 
 
-def test_hadoops_role_properties_narrow_the_access(lake, s3):
+def test_pyicebergs_properties_win_over_the_environment(lake, s3, sts):
+    save(lake, "credentials", f"[me]\n{KEYS}")
+    lake.environment |= {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
+    lake.properties |= {"client.profile-name": "me", "s3.role-arn": ROLE}
+    assert lake.add().counts == (1, 0, 0)
+    assert signers(sts) == {(servers.S3_KEY, servers.S3_REGION)}
+
+
+def test_a_role_wins_over_anonymous_access_in_the_environment(lake, s3):
     save(lake, "credentials", f"[default]\n{KEYS}")
-    only_lists = {"Effect": "Allow", "Action": "s3:ListBucket", "Resource": "arn:aws:s3:::*"}
-    policy = json.dumps({"Version": "2012-10-17", "Statement": [only_lists]})
-    role = {"fs.s3a.assumed.role.arn": ROLE}
-    narrowed = pairs("--config-properties", role | {"fs.s3a.assumed.role.policy": policy})
-    assert "access is denied" in lake.add(*narrowed, code=1).stderr
+    lake.environment["AWS_SKIP_SIGNATURE"] = "true"
+    lake.properties["client.assume-role.arn"] = ROLE
+    assert lake.add().counts == (1, 0, 0)
+
+
+def test_hadoops_role_properties(lake, s3, sts, nowhere):
+    save(lake, "credentials", f"[default]\n{KEYS}")
+    lake.environment["AWS_ENDPOINT_URL"] = f"http://{nowhere}"
+    role = {
+        "fs.s3a.assumed.role.arn": ROLE,
+        "fs.s3a.assumed.role.sts.endpoint": sts.url,
+        "fs.s3a.assumed.role.sts.endpoint.region": "eu-west-3",
+    }
     assert lake.add(*pairs("--config-properties", role)).counts == (1, 0, 0)
+    assert signers(sts) == {(servers.S3_KEY, "eu-west-3")}
     assert None not in tokens(s3.proxy)
 
 
-def test_a_refused_role_is_named_without_the_services_words(lake, s3, sts):
+def test_hadoops_policy_narrows_icebergs_role(lake, s3):
+    lake.properties |= s3.properties | {"client.assume-role.arn": ROLE}
+    only_lists = {"Effect": "Allow", "Action": "s3:ListBucket", "Resource": "arn:aws:s3:::*"}
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [only_lists]})
+    narrowed = pairs("--config-properties", {"fs.s3a.assumed.role.policy": policy})
+    assert "access is denied" in lake.add(*narrowed, code=1).stderr
+
+
+@pytest.mark.parametrize("code", ["SignatureDoesNotMatch", "ExpiredTokenException"])
+def test_a_refused_role_is_named_without_the_services_words(lake, s3, sts, code):
     lake.properties |= s3.properties | {"client.assume-role.arn": ROLE}
     lake.secrets.append("echoed-token")
-    error = "<Error><Code>SignatureDoesNotMatch</Code><Message>echoed-token</Message></Error>"
+    error = f"<Error><Code>{code}</Code><Message>echoed-token</Message></Error>"
     sts.handler = lambda _: Response(403, f"<ErrorResponse>{error}</ErrorResponse>".encode())
     message = lake.add(code=1).stderr
-    assert f"cannot assume the role {ROLE}" in message and "SignatureDoesNotMatch" in message
+    assert f"cannot assume the role {ROLE}" in message and code in message
     assert not s3.proxy.requests
+
+
+def test_a_busy_token_service_is_asked_again(lake, s3, sts):
+    lake.properties |= s3.properties | {"client.assume-role.arn": ROLE}
+    answer = sts.handler
+    sts.handler = lambda request: answer(request) if len(sts.requests) > 2 else Response(503)
+    assert lake.add().counts == (1, 0, 0)
+
+
+def test_a_credential_process_that_hangs(lake):
+    save(lake, "config", "[default]\ncredential_process = sleep 5\n")
+    lake.properties["io.request-timeout-ms"] = "200"
+    assert "timed out" in lake.add(code=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -245,6 +296,7 @@ def test_a_refused_role_is_named_without_the_services_words(lake, s3, sts):
         ("[default]\ncredential_process = echo file-secret >&2 && exit 3\n", "exit status: 3"),
         ("[default]\ncredential_process = echo file-secret\n", "could not parse"),
         ("[default]\naws_access_key_id = a\n  b\naws_secret_access_key = file-secret", "one line"),
+        ("[default]\naws_access_key_id = “a”\naws_secret_access_key = file-secret", "ASCII"),
     ],
 )
 def test_a_profile_that_gives_no_keys(lake, s3, config, expected):

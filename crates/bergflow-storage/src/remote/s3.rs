@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, AwsCredentialProvider};
 
-use super::aws;
+use super::aws::{self, Source};
 use super::client::{build_error, connector, environment, no_retries};
 use super::grant::Grant;
 use super::lease::vended;
 use crate::error::Result;
-use crate::settings::{Settings, keys};
+use crate::settings::{Settings, Value, keys};
 
 const DEFAULT_REGION: &str = "us-east-1";
 
@@ -26,14 +26,30 @@ pub(super) fn build(settings: &Settings, grant: Option<&Arc<Grant>>) -> Result<A
     if let Some(pays) = settings.flag(keys::S3_REQUESTER_PAYS)? {
         builder = builder.with_request_payer(pays);
     }
-    builder = with_endpoint(builder, settings)?;
-    builder = with_credentials(builder, settings, &region, grant)?;
+    let mut endpoint = settings.get(keys::S3_ENDPOINT)?;
+    builder = builder.with_skip_signature(false);
+    builder = match access(settings, grant)? {
+        Access::Anonymous => builder.with_skip_signature(true),
+        Access::Vended(provider) => builder.with_credentials(provider),
+        Access::Own(source) => {
+            // A profile's endpoint is meant for its own credentials, and no others.
+            if endpoint.is_none() && matches!(source, Source::Profile(_)) {
+                endpoint = settings.get(keys::S3_PROFILE_ENDPOINT)?;
+            }
+            builder.with_credentials(aws::provider(settings, &region, source)?)
+        }
+    };
+    builder = with_endpoint(builder, settings, endpoint)?;
     with_encryption(builder, settings)?.build().map_err(|error| build_error(settings, &error))
 }
 
-fn with_endpoint(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Builder> {
+fn with_endpoint(
+    builder: AmazonS3Builder,
+    settings: &Settings,
+    endpoint: Option<Value>,
+) -> Result<AmazonS3Builder> {
     let path_style = settings.flag(keys::S3_PATH_STYLE)?;
-    let Some(endpoint) = settings.get(keys::S3_ENDPOINT)? else {
+    let Some(endpoint) = endpoint else {
         // Amazon's certificate does not cover a bucket name with a dot in it.
         let fits_host = settings.bucket.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
         let hosted = fits_host && path_style != Some(true);
@@ -51,29 +67,29 @@ fn with_endpoint(builder: AmazonS3Builder, settings: &Settings) -> Result<Amazon
         .with_allow_http(url.scheme() == "http"))
 }
 
-fn with_credentials(
-    builder: AmazonS3Builder,
-    settings: &Settings,
-    region: &str,
-    grant: Option<&Arc<Grant>>,
-) -> Result<AmazonS3Builder> {
-    let builder = builder.with_skip_signature(false);
-    let mut given = None;
+enum Access {
+    Anonymous,
+    Vended(AwsCredentialProvider),
+    Own(Source),
+}
+
+fn access(settings: &Settings, grant: Option<&Arc<Grant>>) -> Result<Access> {
+    let mut role_wins = false;
     for layer in settings.each_layer() {
         let classes = layer.text(keys::S3_PROVIDER)?.unwrap_or_default();
         let anonymous_class = classes.contains("Anonymous") && !classes.contains(',');
-        if anonymous_class || layer.flag(keys::S3_ANONYMOUS)? == Some(true) {
-            return Ok(builder.with_skip_signature(true));
+        if !role_wins && (anonymous_class || layer.flag(keys::S3_ANONYMOUS)? == Some(true)) {
+            return Ok(Access::Anonymous);
         }
-        if let Some(vended) = vended(&layer, grant, aws::given_keys, keys::S3_EXPIRY)? {
-            return Ok(builder.with_credentials(vended));
+        if let Some(provider) = vended(&layer, grant, aws::given_keys, keys::S3_EXPIRY)? {
+            return Ok(Access::Vended(provider));
         }
-        given = aws::given_keys(&layer)?;
-        if given.is_some() {
-            break;
+        if let Some(source) = Source::named(&layer)? {
+            return Ok(Access::Own(source));
         }
+        role_wins |= layer.get(keys::ROLE_ARN)?.is_some();
     }
-    Ok(builder.with_credentials(aws::provider(settings, region, given)?))
+    Source::ambient(settings).map(Access::Own)
 }
 
 fn with_encryption(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Builder> {

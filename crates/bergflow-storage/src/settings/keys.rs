@@ -8,6 +8,8 @@ pub(crate) enum Form {
     Text,
     /// Text that a catalog may replace while a client lives.
     Credential,
+    /// A credential that is never sent, and so may be any text.
+    SigningKey,
     /// When a credential lapses, in milliseconds since the Unix epoch.
     Expiry,
     Flag,
@@ -83,8 +85,8 @@ keys! {
 
     S3_ENDPOINT = key(Form::Endpoint, &["s3.endpoint"])
         .hadoop(&["fs.s3a.endpoint"])
-        .env(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"])
-        .profile(&["endpoint_url"]);
+        .env(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]);
+    S3_PROFILE_ENDPOINT = key(Form::Endpoint, &[]).profile(&["endpoint_url"]);
     S3_TLS = key(Form::Flag, &[]).hadoop(&["fs.s3a.connection.ssl.enabled"]);
     S3_REGION = key(Form::Region, &["s3.region", "client.region", "client.assume-role.region"])
         .hadoop(&["fs.s3a.endpoint.region"])
@@ -95,7 +97,7 @@ keys! {
     S3_KEY_ID = key(Form::Credential, &["s3.access-key-id", "client.access-key-id"])
         .hadoop(&["fs.s3a.access.key"])
         .env(&["AWS_ACCESS_KEY_ID"]);
-    S3_SECRET = key(Form::Credential, &["s3.secret-access-key", "client.secret-access-key"])
+    S3_SECRET = key(Form::SigningKey, &["s3.secret-access-key", "client.secret-access-key"])
         .hadoop(&["fs.s3a.secret.key"])
         .env(&["AWS_SECRET_ACCESS_KEY"]);
     S3_TOKEN = key(Form::Credential, &["s3.session-token", "client.session-token"])
@@ -112,14 +114,26 @@ keys! {
     S3_SSE_KEY = key(Form::Text, &["s3.sse.key"])
         .hadoop(&["fs.s3a.encryption.key", "fs.s3a.server-side-encryption.key"]);
 
-    AWS_PROFILE = key(Form::Text, &[]).env(&["AWS_PROFILE"]);
-    ROLE_ARN = key(Form::Text, &["client.assume-role.arn"]).hadoop(&["fs.s3a.assumed.role.arn"]);
+    AWS_PROFILE = key(Form::Text, &["s3.profile-name", "client.profile-name"])
+        .env(&["AWS_PROFILE"]);
+    AWS_WEB_IDENTITY = key(Form::Text, &[]).env(&["AWS_WEB_IDENTITY_TOKEN_FILE"]);
+    AWS_CONTAINER = key(Form::Text, &[])
+        .env(&["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"]);
+    AWS_NO_METADATA = key(Form::Flag, &[]).env(&["AWS_EC2_METADATA_DISABLED"]);
+
+    ROLE_ARN = key(Form::Text, &["s3.role-arn", "client.assume-role.arn", "client.role-arn"])
+        .hadoop(&["fs.s3a.assumed.role.arn"]);
     ROLE_EXTERNAL_ID = key(Form::Text, &["client.assume-role.external-id"])
         .hadoop(&["fs.s3a.assumed.role.external.id"]);
-    ROLE_SESSION_NAME = key(Form::Text, &["client.assume-role.session-name"])
-        .hadoop(&["fs.s3a.assumed.role.session.name"]);
+    ROLE_SESSION_NAME = key(
+        Form::Text,
+        &["s3.role-session-name", "client.assume-role.session-name", "client.role-session-name"],
+    )
+    .hadoop(&["fs.s3a.assumed.role.session.name"]);
     ROLE_SECONDS = key(Form::Timeout, &["client.assume-role.timeout-sec"]);
     ROLE_POLICY = key(Form::Text, &[]).hadoop(&["fs.s3a.assumed.role.policy"]);
+    STS_ENDPOINT = key(Form::Endpoint, &[]).hadoop(&["fs.s3a.assumed.role.sts.endpoint"]);
+    STS_REGION = key(Form::Region, &[]).hadoop(&["fs.s3a.assumed.role.sts.endpoint.region"]);
 
     GCS_ENDPOINT = key(Form::Endpoint, &["gcs.service.host"])
         .hadoop(&["fs.gs.storage.root.url"])

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keys::{Form, Key};
+pub(crate) use profile::DEFAULT_PROFILE;
 use profile::Profile;
 pub(crate) use value::{Connection, Value};
 
@@ -35,7 +36,7 @@ pub(crate) fn validate(properties: &Properties) -> Result<()> {
 pub(crate) fn without_credentials(properties: &Properties) -> Properties {
     let keep = |(name, text): (&String, &String)| match Key::named(name)?.form {
         Form::Expiry => None,
-        Form::Credential => Some((name.clone(), String::new())),
+        Form::Credential | Form::SigningKey => Some((name.clone(), String::new())),
         _ => Some((name.clone(), text.clone())),
     };
     properties.iter().filter_map(keep).collect()
@@ -106,7 +107,7 @@ impl Settings {
     }
 
     pub(crate) fn profile(&self) -> Result<Profile> {
-        Profile::load(self.only(Layer::Environment).text(keys::AWS_PROFILE)?)
+        Profile::load(self.text(keys::AWS_PROFILE)?)
     }
 
     /// The Iceberg properties whose names start with `prefix`, by the rest of their names.

@@ -9,14 +9,27 @@ use aws_types::os_shim_internal::{Env, Fs};
 
 use crate::error::{Result, StorageError};
 
-const DEFAULT: &str = "default";
+pub(crate) const DEFAULT_PROFILE: &str = "default";
+
+/// Each starts one of the ways in which a profile gives credentials.
+const CREDENTIAL_SETTINGS: &[&str] = &[
+    "aws_access_key_id",
+    "aws_secret_access_key",
+    "credential_process",
+    "credential_source",
+    "login_session",
+    "role_arn",
+    "sso_session",
+    "sso_start_url",
+    "web_identity_token_file",
+];
 
 pub(crate) struct Profile(ProfileSet);
 
 impl Profile {
-    /// Reads the files, which need not exist. `name` is the value of `AWS_PROFILE`.
+    /// Reads the files, which need not exist.
     pub(super) fn load(name: Option<String>) -> Result<Profile> {
-        let name = name.unwrap_or_else(|| DEFAULT.to_owned());
+        let name = name.unwrap_or_else(|| DEFAULT_PROFILE.to_owned());
         let (disk, variables, files) = (Fs::real(), Env::real(), EnvConfigFiles::default());
         // The future reads with `std::fs`, and never waits.
         let loading = aws_config::profile::load(&disk, &variables, &files, Some(name.into()));
@@ -32,15 +45,8 @@ impl Profile {
         setting.load(&Env::real(), Some(&self.0)).map(|(text, _)| text.into_owned())
     }
 
-    /// The profile's name. Unchecked, a misspelt one would end in the use of the machine's role.
-    pub(crate) fn existing_name(&self) -> Result<&str> {
-        let name = self.0.selected_profile();
-        if name != DEFAULT && self.0.get_profile(name).is_none() {
-            return Err(StorageError::config(format!(
-                "AWS_PROFILE is `{name}`, but the AWS config and credentials files have no such \
-                 profile; correct the name or unset it"
-            )));
-        }
-        Ok(name)
+    /// Whether the profile exists and means to give credentials, even if it fails to.
+    pub(crate) fn has_credentials(&self) -> bool {
+        CREDENTIAL_SETTINGS.iter().any(|name| self.0.get(name).is_some())
     }
 }

@@ -43,10 +43,10 @@ impl Value {
                 Err(self.must_be("a region name such as eu-west-1"))
             }
             // object_store panics on a credential that cannot go in a header.
-            Form::Credential if self.text.contains(char::is_control) => {
-                Err(self.must_be("one line of text"))
+            Form::Credential if !self.text.chars().all(|c| matches!(c, ' '..='~')) => {
+                Err(self.must_be("one line of ASCII text"))
             }
-            Form::Region | Form::Credential | Form::Text => Ok(()),
+            Form::Region | Form::Credential | Form::SigningKey | Form::Text => Ok(()),
         }
     }
 

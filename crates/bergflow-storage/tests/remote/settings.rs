@@ -34,6 +34,8 @@ fn a_bad_value_is_named_but_not_quoted() {
     for (name, value) in [
         ("s3.path-style-access", "SECRET"),
         ("io.retry.num-retries", "SECRET"),
+        ("s3.access-key-id", "“SECRET”"),
+        ("gcs.oauth2.token", "SECRET\u{200b}"),
         ("s3.endpoint", "http://user:SECRET@host"),
         ("fs.s3a.bucket.b.path.style.access", "SECRET"),
         ("adls.connection-string.acct", "ftp://host/?sig=SECRET"),

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use aws_config::SdkConfig;
 use aws_config::sts::AssumeRoleProvider;
+use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
+use url::Url;
 
+use super::retries;
 use crate::error::Result;
 use crate::settings::{Properties, Settings, keys};
 
@@ -18,24 +20,39 @@ pub(super) struct Role {
     seconds: Option<u64>,
     policy: Option<String>,
     tags: Properties,
+    endpoint: Option<Url>,
+    region: Option<String>,
 }
 
 impl Role {
-    pub(super) fn parse(layer: &Settings) -> Result<Option<Role>> {
-        let Some(arn) = layer.text(keys::ROLE_ARN)? else { return Ok(None) };
+    pub(super) fn parse(settings: &Settings) -> Result<Option<Role>> {
+        let Some(arn) = settings.text(keys::ROLE_ARN)? else { return Ok(None) };
         Ok(Some(Role {
             arn,
-            external_id: layer.text(keys::ROLE_EXTERNAL_ID)?,
-            session_name: layer.text(keys::ROLE_SESSION_NAME)?,
-            seconds: layer.number(keys::ROLE_SECONDS)?,
-            policy: layer.text(keys::ROLE_POLICY)?,
-            tags: layer.starting_with(keys::ROLE_TAGS),
+            external_id: settings.text(keys::ROLE_EXTERNAL_ID)?,
+            session_name: settings.text(keys::ROLE_SESSION_NAME)?,
+            seconds: settings.number(keys::ROLE_SECONDS)?,
+            policy: settings.text(keys::ROLE_POLICY)?,
+            tags: settings.starting_with(keys::ROLE_TAGS),
+            endpoint: settings.get(keys::STS_ENDPOINT)?.map(|url| url.url("https")).transpose()?,
+            region: settings.text(keys::STS_REGION)?,
         }))
     }
 
-    pub(super) async fn assume(&self, config: &SdkConfig) -> Result<Credentials, CredentialsError> {
+    pub(super) async fn assume(
+        &self,
+        own: Credentials,
+        region: &str,
+    ) -> Result<Credentials, CredentialsError> {
+        let mut config = aws_config::defaults(BehaviorVersion::latest())
+            .region(Region::new(self.region.as_deref().unwrap_or(region).to_owned()))
+            .retry_config(retries())
+            .credentials_provider(own);
+        if let Some(endpoint) = &self.endpoint {
+            config = config.endpoint_url(endpoint.as_str());
+        }
         let mut request = AssumeRoleProvider::builder(&self.arn)
-            .configure(config)
+            .configure(&config.load().await)
             .session_name(self.session_name.as_deref().unwrap_or("bergflow"));
         if let Some(id) = &self.external_id {
             request = request.external_id(id);

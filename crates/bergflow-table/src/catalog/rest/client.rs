@@ -14,6 +14,7 @@ use url::Url;
 
 use super::oauth::{Tokens, bearer};
 use super::settings::{Settings, describe};
+use super::sigv4::Signer;
 use super::transport::{Purpose, Reply, Transport};
 use crate::catalog::config::{Properties, optional};
 use crate::catalog::failure::{Backoff, Effect, Failure};
@@ -43,6 +44,7 @@ pub(super) struct Client {
     tokens: Tokens,
     /// The tokens that came with tables, by the URL that their commits go to.
     table_tokens: Mutex<HashMap<Url, HeaderValue>>,
+    signer: Option<Signer>,
     retry_policy: RetryPolicy,
 }
 
@@ -56,6 +58,7 @@ impl Client {
             transport: Transport::new(&settings, secrets)?,
             tokens: Tokens::new(&settings.oauth),
             table_tokens: Mutex::default(),
+            signer: settings.sigv4.as_ref().map(Signer::new).transpose()?,
             settings,
             retry_policy,
         })
@@ -71,6 +74,7 @@ impl Client {
         if settings.oauth != self.settings.oauth {
             self.tokens = Tokens::new(&settings.oauth);
         }
+        self.signer = settings.sigv4.as_ref().map(Signer::new).transpose()?;
         self.settings = settings;
         Ok(())
     }
@@ -147,7 +151,7 @@ impl Client {
         if let Some(token) = token {
             headers.insert(AUTHORIZATION, token.clone());
         }
-        if let Some(signer) = &self.settings.signer {
+        if let Some(signer) = &self.signer {
             let body = HttpRequestBody::from(request.body.clone().unwrap_or_default());
             let mut signed = HttpRequest::new(body);
             *signed.method_mut() = method.clone();

@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use url::Url;
 
 use super::oauth::OAuthSettings;
-use super::sigv4::Signer;
+use super::sigv4::SigV4Settings;
 use crate::catalog::config::{self, Properties};
 use crate::catalog::secrets::Secrets;
 use crate::catalog::{CatalogError, TableName};
@@ -33,7 +33,7 @@ pub(super) struct Settings {
     /// A user name and password.
     pub basic: Option<(String, String)>,
     pub oauth: OAuthSettings,
-    pub signer: Option<Signer>,
+    pub sigv4: Option<SigV4Settings>,
     prefix: Option<String>,
     namespace_separator: String,
 }
@@ -50,7 +50,7 @@ impl Settings {
             request_timeout: timeout(properties, "rest.client.socket-timeout-ms", 60_000)?,
             basic: basic(properties, secrets)?,
             oauth: OAuthSettings::parse(properties, &uri, secrets)?,
-            signer: Signer::parse(properties)?,
+            sigv4: SigV4Settings::parse(properties)?,
             prefix: config::optional(properties, "prefix").map(str::to_owned),
             namespace_separator: separator.to_owned(),
             uri,

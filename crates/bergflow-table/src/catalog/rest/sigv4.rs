@@ -22,13 +22,14 @@ const KEY_ID: &str = "rest.access-key-id";
 const SECRET: &str = "rest.secret-access-key";
 
 #[derive(Clone)]
-pub(super) struct Signer {
+pub(super) struct SigV4Settings {
     service: String,
-    region: String,
-    credentials: AwsCredentialProvider,
+    region: Option<String>,
+    keys: Option<AwsCredentialProvider>,
+    shared: AwsClientSettings,
 }
 
-impl Signer {
+impl SigV4Settings {
     /// `None` if requests are not to be signed.
     pub fn parse(properties: &Properties) -> Result<Option<Self>, CatalogError> {
         let get = |key: &str| optional(properties, key).map(str::to_owned);
@@ -38,28 +39,39 @@ impl Signer {
         if !enabled && auth_type(properties) != Some("sigv4") {
             return Ok(None);
         }
-        let shared = AwsClientSettings::new(properties);
-        let unusable = |cause| CatalogError::storage("sign requests", cause);
-        let region = match get(REGION) {
-            Some(region) => region,
-            None => shared
-                .region()
-                .map_err(unusable)?
-                .ok_or_else(|| CatalogError::property(REGION, "must be set to sign requests"))?,
-        };
-        let credentials: AwsCredentialProvider = match (get(KEY_ID), get(SECRET)) {
+        let keys: Option<AwsCredentialProvider> = match (get(KEY_ID), get(SECRET)) {
             (Some(key_id), Some(secret_key)) => {
                 let keys = AwsCredential { key_id, secret_key, token: get("rest.session-token") };
-                Arc::new(StaticCredentialProvider::new(keys))
+                Some(Arc::new(StaticCredentialProvider::new(keys)))
             }
-            (None, None) => shared.credentials(&region).map_err(unusable)?,
+            (None, None) => None,
             _ => {
                 let problem = format!("and `{SECRET}` must be set together");
                 return Err(CatalogError::property(KEY_ID, problem));
             }
         };
         let service = get("rest.signing-name").unwrap_or_else(|| "execute-api".to_owned());
-        Ok(Some(Signer { service, region, credentials }))
+        let shared = AwsClientSettings::new(properties);
+        Ok(Some(SigV4Settings { service, region: get(REGION), keys, shared }))
+    }
+}
+
+pub(super) struct Signer {
+    service: String,
+    region: String,
+    credentials: AwsCredentialProvider,
+}
+
+impl Signer {
+    /// May read the AWS profile's files.
+    pub fn new(settings: &SigV4Settings) -> Result<Self, CatalogError> {
+        let SigV4Settings { service, region, keys, shared } = settings.clone();
+        let unusable = |cause| CatalogError::storage("sign requests", cause);
+        let region = if region.is_some() { region } else { shared.region().map_err(unusable)? };
+        let region =
+            region.ok_or_else(|| CatalogError::property(REGION, "must be set to sign requests"))?;
+        let credentials = keys.map_or_else(|| shared.credentials(&region), Ok).map_err(unusable)?;
+        Ok(Signer { service, region, credentials })
     }
 
     pub async fn sign(
