@@ -13,6 +13,8 @@ use bergflow_formats::{
     holds_null, read_facts,
 };
 use bytes::Bytes;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 use scanned::scanned;
 
 const SYNC: &[u8] = b"0123456789abcdef";
@@ -252,16 +254,12 @@ fn a_cut_or_a_wrong_sync_marker_is_refused() {
 
 #[test]
 fn damage_never_panics() {
-    let mut seed = 1_u64;
-    let mut random = || {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (seed >> 33) as usize
-    };
+    let mut rng = StdRng::seed_from_u64(1);
     for codec in codecs() {
         let file = sample(codec);
         for _ in 0..3_000 {
             let mut damaged = file.to_vec();
-            damaged[random() % file.len()] = random() as u8;
+            damaged[rng.random_range(0..file.len())] = rng.random();
             let damaged = Bytes::from(damaged);
             let errors = [scan(&damaged, &[4]).err(), has_null(&damaged, &[1, 1]).err()];
             for error in errors.into_iter().flatten() {

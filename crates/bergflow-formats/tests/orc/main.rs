@@ -16,6 +16,8 @@ use orc_rust::proto::column_encoding::Kind as Encoding;
 use orc_rust::proto::stream::Kind as StreamKind;
 use orc_rust::proto::r#type::Kind;
 use orc_rust::proto::{self, ColumnStatistics, CompressionKind};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 use scanned::scanned;
 use write::{
     File, counted, decimal, eight_bits, integers, marked, nested, plain, record, signed, unsigned,
@@ -306,11 +308,7 @@ fn limits_cycles_and_encryption_are_refused() {
 
 #[test]
 fn damage_never_panics() {
-    let mut seed = 1_u64;
-    let mut random = || {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (seed >> 33) as usize
-    };
+    let mut rng = StdRng::seed_from_u64(1);
     for codec in CODECS {
         let file = File { codec, ..nested_file() }.bytes();
         for len in 0..file.len() {
@@ -318,7 +316,7 @@ fn damage_never_panics() {
         }
         for _ in 0..1_000 {
             let mut damaged = file.to_vec();
-            damaged[random() % file.len()] = random() as u8;
+            damaged[rng.random_range(0..file.len())] = rng.random();
             let damaged = Bytes::from(damaged);
             let errors =
                 [try_scan(&damaged, &[0, 0]).err(), try_holds_null(&damaged, &[1, 0]).err()];
