@@ -13,8 +13,12 @@ use crate::error::Result;
 use crate::settings::keys::Key;
 use crate::settings::{Layer, Settings};
 
-/// How long before its expiry a credential is renewed, unless that is over half its life.
-pub(super) const RENEWAL_MARGIN: Duration = Duration::from_secs(5 * 60);
+const MAX_RENEWAL_MARGIN: Duration = Duration::from_secs(5 * 60);
+
+/// How long before its expiry a credential with `life` left is renewed.
+pub(super) fn renewal_margin(life: Duration) -> Duration {
+    MAX_RENEWAL_MARGIN.min(life / 2)
+}
 
 /// Reads a service's credential from one layer of settings.
 type Parse<C> = fn(&Settings) -> Result<Option<C>>;
@@ -81,8 +85,8 @@ impl<C> Vended<C> {
         let credential = credential.ok_or_else(|| unusable("none are for this store".into()))?;
         let expiry = vended.number(self.expiry).map_err(|error| unusable(error.to_string()))?;
         let expires_at_ms = expiry.unwrap_or(u64::MAX);
-        let half_life = expires_at_ms.saturating_sub(now_ms()) / 2;
-        let margin = half_life.min(RENEWAL_MARGIN.as_millis() as u64);
+        let life = Duration::from_millis(expires_at_ms.saturating_sub(now_ms()));
+        let margin = renewal_margin(life).as_millis() as u64;
         let lease = Arc::new(Lease {
             issue: issue.number,
             credential: Arc::new(credential),

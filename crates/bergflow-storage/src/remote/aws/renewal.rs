@@ -11,7 +11,7 @@ use object_store::aws::AwsCredential;
 
 use super::Identity;
 use crate::remote::failure::Failure;
-use crate::remote::lease::RENEWAL_MARGIN;
+use crate::remote::lease::renewal_margin;
 
 /// Keys with no expiry are fetched this often, since tools replace them in the profile's files.
 const REREAD_AFTER: Duration = Duration::from_secs(15 * 60);
@@ -96,7 +96,7 @@ impl Held {
     fn new(keys: &Credentials, now: SystemTime) -> Result<Held, Failure> {
         let use_for = match keys.expiry().map(|expiry| expiry.duration_since(now)) {
             None => REREAD_AFTER,
-            Some(Ok(life)) => life - RENEWAL_MARGIN.min(life / 2),
+            Some(Ok(life)) => life - renewal_margin(life),
             Some(Err(_)) => {
                 let cause =
                     "the AWS credentials have expired; renew them, or set this machine's clock";
